@@ -1,0 +1,78 @@
+"""What every annotator is given, and what it gives back."""
+
+import copy
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from rctlib import loop, seeds
+from rctlib.augment import Augment
+from rctlib.fastpath import Runner
+from rctlib.sampling import Shuffled
+from rctlib.tensors import labels, pixels
+
+
+@dataclass(frozen=True)
+class Annotation:
+    """Pseudo-labels for a pool, on the CPU, and the network that gave them."""
+
+    method: str
+    labels: Tensor
+    probabilities: Tensor
+    model: nn.Module | None
+    curves: loop.Curves
+    peer: nn.Module | None = None  # in co-training, the other network
+
+    @property
+    def confidence(self) -> Tensor:
+        """The probability of each image's label."""
+        return self.probabilities.gather(1, self.labels[:, None])[:, 0]
+
+
+@dataclass(frozen=True)
+class Task:
+    """Checked data and shared settings. The pool's true labels are not among them."""
+
+    method: str
+    x: Tensor
+    y: Tensor
+    pool: Tensor
+    model: nn.Module | Callable[[], nn.Module]
+    updates: int
+    batch_labelled: int
+    batch_pool: int
+    lr: float
+    weight_decay: float
+    augment: Augment | None
+    measure_every: int
+    seed: int
+    device: torch.device
+    fast: bool
+
+    def network(self, number: int = 0) -> Runner:
+        """A fresh network. A user's module is copied, and a second copy gets new weights."""
+        with seeds.seeded(self.seed, "network", number):
+            if isinstance(self.model, nn.Module):
+                model = copy.deepcopy(self.model).cpu()
+                for layer in model.modules() if number else ():
+                    getattr(layer, "reset_parameters", lambda: None)()
+            else:
+                model = self.model()
+        runner = Runner(model.to(self.device), self.x, training=True, fast=self.fast)
+        labels(self.y, len(self.y), runner.classes, "y_labelled")
+        return runner
+
+    def sampler(self, n: int, batch: int, name: object) -> Shuffled:
+        """An order of `n` examples that no sampler of another name shares."""
+        return Shuffled(n, batch, (self.seed, name), self.device)
+
+    def view(self, x: Tensor) -> Tensor:
+        """Augmented pixels."""
+        return self.augment(pixels(x)) if self.augment and len(x) else pixels(x)
+
+    def annotation(self, f: Runner, curves: loop.Curves, peer: nn.Module | None = None) -> Annotation:
+        """Label the pool with `f`."""
+        probabilities = f.logits(self.pool).softmax(1).cpu()
+        return Annotation(self.method, probabilities.argmax(1), probabilities, f.model.cpu().eval(), curves, peer)

@@ -1,0 +1,174 @@
+"""The one training loop. A method brings a way to draw batches and a loss."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from rctlib import hardware, progress, seeds, values
+
+Batch = tuple[Tensor, ...]
+Curves = dict[str, list[float]]
+
+
+class Diverged(ArithmeticError):
+    """The loss stopped being finite."""
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """SGD for `updates` steps. `shape(step)` gives the share of `lr` to use, and the momentum."""
+
+    updates: int
+    lr: float
+    weight_decay: float
+    shape: Callable[[int], tuple[float, float]]
+    nesterov: bool = False
+
+    def __post_init__(self) -> None:
+        values.positive("lr", self.lr)
+        values.number("weight_decay", self.weight_decay)
+
+
+def cosine(updates: int) -> Callable[[int], tuple[float, float]]:
+    """A linear warm-up over the first twentieth, and cosine decay. It restarts after `updates`."""
+
+    def shape(step: int) -> tuple[float, float]:
+        step %= updates
+        return min(1, 20 * (step + 1) / updates) * (1 + math.cos(math.pi * step / updates)) / 2, 0.9
+
+    return shape
+
+
+def one_cycle(epochs: int, per_epoch: int) -> Callable[[int], tuple[float, float]]:
+    """PyTorch's one-cycle schedule with its defaults, stepped once an epoch."""
+    optimiser = torch.optim.SGD([torch.zeros(1)], lr=1, momentum=0.9)
+    scheduler = torch.optim.lr_scheduler.OneCycleLR(optimiser, max_lr=1, total_steps=max(epochs, 2))
+    table = []
+    for _ in range(epochs):
+        table.append((optimiser.param_groups[0]["lr"], optimiser.param_groups[0]["momentum"]))
+        optimiser.step()
+        scheduler.step()
+    return lambda step: table[step // per_epoch]
+
+
+def length(epochs: float | None, updates: int | None, per_epoch: int, default: int) -> int:
+    """The number of updates, from whichever of `epochs` and `updates` the caller gave."""
+    if epochs is not None and updates is not None:
+        raise ValueError("give epochs or updates, not both")
+    if epochs is not None:
+        return math.ceil(values.positive("epochs", epochs) * per_epoch)
+    return values.count("updates", default if updates is None else updates)
+
+
+@contextmanager
+def placed(model: nn.Module, device: torch.device | str | None) -> Iterator[torch.device]:
+    """Move the model to `device` (CUDA when present) for the block, then back, in eval mode."""
+    home = hardware.device_of(model, seeds.CPU)
+    try:
+        yield hardware.device_of(model.to(device or hardware.default_device()), home)
+    finally:
+        model.to(home).eval()
+
+
+def _eager(model: nn.Module, loss: Callable[..., Tensor]) -> Callable[[Batch], Tensor]:
+    def backward(batch: Batch) -> Tensor:
+        model.zero_grad()
+        value = loss(*batch)
+        value.backward()  # type: ignore[no-untyped-call]
+        return value.detach()
+
+    return backward
+
+
+def _graphed(backward: Callable[[Batch], Tensor]) -> Callable[[Batch], Tensor]:
+    """Replay attack, loss and gradients as one CUDA graph, after three eager steps to warm up."""
+    graph, stream = torch.cuda.CUDAGraph(), torch.cuda.Stream()  # type: ignore[no-untyped-call]
+    static: list[Tensor] = []  # the batch, then the loss
+    calls = 0
+
+    def replay(batch: Batch) -> Tensor:
+        nonlocal calls
+        if (calls := calls + 1) <= 3:
+            stream.wait_stream(torch.cuda.current_stream())
+            with torch.cuda.stream(stream):
+                value = backward(batch)
+            torch.cuda.current_stream().wait_stream(stream)
+            return value
+        if not static:
+            static.extend(tensor.clone() for tensor in batch)
+            with torch.cuda.graph(graph, stream=stream):
+                static.append(backward(tuple(static)))
+        for target, tensor in zip(static, batch, strict=False):
+            target.copy_(tensor)
+        graph.replay()
+        return static[-1]
+
+    return replay
+
+
+def fit(
+    model: nn.Module,
+    draw: Callable[[int], Batch],
+    loss: Callable[..., Tensor],
+    schedule: Schedule,
+    *,
+    title: str,
+    seed: int,
+    measure_every: int,
+    measure: Callable[[], Mapping[str, float]] = dict,
+    state: Mapping[str, Tensor] | None = None,
+    average: tuple[nn.Module, float] | None = None,
+    static: bool = False,
+) -> Curves:
+    """Minimise `loss(*draw(step))`, and return the mean loss and `measure()` at intervals.
+
+    `state` names whatever else the method changes, so that a checkpoint holds it. `average` is a
+    copy of the model that follows it with the given decay. `static` promises that the loss
+    depends on its batch alone, in fixed shapes, and never waits for the device.
+    """
+    parameters = [p for p in model.parameters() if p.requires_grad]
+    device = parameters[0].device
+    optimiser = torch.optim.SGD(
+        parameters,
+        lr=schedule.lr,
+        momentum=0.9,
+        weight_decay=schedule.weight_decay,
+        nesterov=schedule.nesterov,
+        fused=all(p.is_contiguous() for p in parameters),
+    )
+    total = torch.zeros((), dtype=torch.float64, device=device)
+    current = model.state_dict()
+    saved = {"loss": total, **(state or {})} | {f"model.{name}": tensor for name, tensor in current.items()}
+    for i, p in enumerate(parameters):
+        saved[f"momentum.{i}"] = optimiser.state[p]["momentum_buffer"] = torch.zeros_like(p)
+    averaged = {k: v for k, v in average[0].state_dict().items() if v.is_floating_point()} if average else {}
+    saved |= {f"average.{name}": tensor for name, tensor in averaged.items()}
+    backward = _graphed(_eager(model, loss)) if static and device.type == "cuda" else _eager(model, loss)
+
+    curves: Curves = {}
+    model.train()
+    with torch.enable_grad(), progress.resumable(title, schedule.updates, saved, curves) as steps:
+        for step in steps:
+            factor, momentum = schedule.shape(step)
+            optimiser.param_groups[0].update(lr=schedule.lr * factor, momentum=momentum)
+            with seeds.seeded(seed, step, device=device):
+                total += backward(draw(step))
+            optimiser.step()
+            if average:
+                weight = 1 - min(average[1], (1 + step) / (10 + step))
+                torch._foreach_lerp_(list(averaged.values()), [current[name] for name in averaged], weight)
+
+            due = (step + 1) % measure_every == 0 or step + 1 == schedule.updates
+            if (due or step % 50 == 0) and not total.isfinite():
+                raise Diverged(f"the loss is not finite after {step + 1} updates; try a lower lr")
+            if due:
+                point = {"update": step + 1, "loss": float(total) / (step % measure_every + 1), **measure()}
+                for name, value in point.items():
+                    curves.setdefault(name, []).append(float(value))
+                total.zero_()
+    model.zero_grad()
+    return curves

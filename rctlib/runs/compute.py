@@ -1,0 +1,150 @@
+"""Turn each kind of spec into calls of the library, and those into metrics and curves."""
+
+import math
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from rctlib import annotators, catalogue, data, evaluate, hardware, models, seeds, trainers, weights
+from rctlib.augment import ShiftFlip
+from rctlib.runs import artefacts
+from rctlib.runs.spec import Annotator, Evaluation, Mining, Robust, Spec, SplitRun
+from rctlib.runs.store import WEIGHTS, Record, Store
+
+COLLAPSE = 0.95  # a network that gives this share of images one class has collapsed
+GRID = 41  # points along each side of the unit square, for a 2-D toy's decision boundary
+
+Pair = tuple[Tensor, Tensor]
+
+
+def parts(spec: SplitRun) -> tuple[Pair, Pair, Pair]:
+    """Images and true labels of a run's labelled set, its pool, and what it is scored on."""
+    x, y, x_test, y_test = data.load(spec.data)
+    labelled, rest = data.split(y, spec.labelled, seed=spec.seed)
+    pool, held = rest[: spec.pool], rest[-catalogue.DATA[spec.data].validation :]
+    return (x[labelled], y[labelled]), (x[pool], y[pool]), (x[held], y[held]) if spec.tuning else (x_test, y_test)
+
+
+def _settings(spec: Spec, names: str) -> dict[str, Any]:
+    return {name: getattr(spec, name) for name in names.split()}
+
+
+def _training(spec: SplitRun) -> dict[str, Any]:
+    entry = catalogue.DATA[spec.data]
+    augment = ShiftFlip(spec.shift, entry.flip) if entry.size else None
+    return _settings(spec, "updates lr weight_decay seed") | {"augment": augment, "fast": entry.size > 0}
+
+
+def _network(spec: SplitRun) -> nn.Module:
+    return models.build(spec.network, catalogue.DATA[spec.data].classes, spec.width, spec.dropout)
+
+
+def _status(predictions: Tensor) -> str:
+    return "collapsed" if predictions.bincount().max() >= COLLAPSE * len(predictions) else "ok"
+
+
+def _boundaries(spec: Spec, *networks: nn.Module | None) -> dict[str, list[float]]:
+    if catalogue.DATA[spec.data].size:
+        return {}
+    grid = torch.cartesian_prod(*[torch.linspace(0, 1, GRID)] * 2)
+    shares = [evaluate.predict(network, grid).softmax(1)[:, 1] for network in networks if network is not None]
+    return {f"boundary{i}": (100 * share).round().long().tolist() for i, share in enumerate(shares, 1)}
+
+
+def _annotator(spec: Annotator, store: Store) -> Record:
+    (x, y), (x_pool, y_pool), (x_test, y_test) = parts(spec)
+    result = annotators.annotate(
+        spec.method,
+        x,
+        y,
+        x_pool,
+        model=partial(_network, spec),
+        x_monitor=x_test[:1000],
+        measure_every=math.ceil(spec.updates / 25),
+        **_training(spec),
+        **_settings(spec, "batch_labelled batch_pool lambda1 lambda2 lambda3 cotrain_eps difference"),
+        **_settings(spec, "threshold rounds backbone"),
+    )
+    metrics = {"accuracy": evaluate.share(result.labels == y_pool), "images": len(y_pool)}
+    boundaries = _boundaries(spec, result.model, result.peer)
+    if result.model is not None:
+        metrics["test_accuracy"] = evaluate.accuracy(result.model.to(hardware.default_device()), x_test, y_test)
+    artefacts.save_labels(store, spec, result.labels, result.probabilities)
+    return {"status": _status(result.labels), "metrics": metrics, "curves": result.curves | boundaries}
+
+
+def _robust(spec: Robust, store: Store) -> Record:
+    (x, y), (x_pool, y_pool), (x_test, y_test) = parts(spec)
+    classes = catalogue.DATA[spec.data].classes
+    labels = data.corrupt(y_pool, spec.label_accuracy, classes, seed=spec.seed)
+    if spec.labels:
+        labels, probabilities = artefacts.load_labels(store, spec.labels)
+    targets = torch.cat([torch.eye(classes)[y], probabilities] if spec.soft else [y, labels])
+    with seeds.seeded(spec.seed, "network"):
+        model = _network(spec).to(hardware.default_device())
+    trained = trainers.adversarial(
+        model,
+        torch.cat([x, x_pool]),
+        targets,
+        labelled=len(x),
+        **_training(spec),
+        **_settings(spec, "method eps steps trades_lambda batch_size eps_warmup labelled_share average keep_best"),
+    )
+    predictions = evaluate.predict(model, x_test).argmax(1)
+    metrics = {
+        "accuracy": evaluate.share(predictions == y_test),
+        "images": len(y_test),
+        "overfitted": trained.overfitted,
+    }
+    if spec.pool:
+        metrics["label_accuracy"] = evaluate.share(labels == y_pool)
+    weights.save(store.path(spec, WEIGHTS), weights.of(model))
+    return {"status": _status(predictions), "metrics": metrics, "curves": trained.curves | _boundaries(spec, model)}
+
+
+def _evaluation(spec: Evaluation, store: Store) -> Record:
+    model = artefacts.load_model(store, spec.model).to(hardware.default_device())
+    x, y = (tensor[: spec.images] for tensor in parts(spec.model)[2])
+    robust = evaluate.robust_accuracy(
+        model, x, y, eps=spec.eps, attack=spec.attack, step_size=spec.step_size or None, seed=spec.seed
+    )
+    metrics = {"accuracy": robust, "images": robust.images, "interval": robust.interval}
+    return {"status": (store.record(spec.model) or {})["status"], "metrics": metrics, "curves": {}}
+
+
+def _mining(spec: Mining, store: Store) -> Record:
+    entry, (x, y, x_test, y_test) = catalogue.DATA[spec.data], data.load(spec.data)
+    if spec.labels:
+        x, truth = (tensor[: spec.images] for tensor in parts(spec.labels)[1])
+        y = artefacts.load_labels(store, spec.labels)[0][: spec.images]
+    else:
+        chosen, _ = data.split(y, spec.images, seed=spec.seed)
+        x, y, truth = x[chosen], y[chosen], y[chosen]
+    model = models.aol_mlp(entry.classes, spec.width, spec.depth, size=entry.size).to(hardware.default_device())
+    trained = trainers.lipschitz(
+        model, x, y, lr=spec.lr or None, **_settings(spec, "sampling epochs alpha batch_size seed")
+    )
+    assert trained.draws is not None
+    draws = trained.draws.double() / spec.epochs
+    metrics: dict[str, float] = {"images": len(y_test)}
+    curves = {name: curve[:: math.ceil(spec.epochs / 32)] for name, curve in trained.curves.items()}
+    curves["radius"] = [i / 20 for i in range(31)]
+    curves["draws"] = draws.quantile(torch.linspace(0, 1, 51, dtype=torch.float64)).tolist()
+    for name, images, labels in (("train", x, y), ("test", x_test, y_test)):
+        radii = evaluate.certified_radii(model, images, labels)
+        metrics |= {f"{name}_cra_{key}": evaluate.share(radii > r) for key, r in catalogue.RADII.items()}
+        curves[f"{name}_cra"] = [evaluate.share(radii > r) for r in curves["radius"]]
+    metrics["accuracy"] = curves["test_cra"][0]
+    if (wrong := y != truth).any():
+        metrics |= {"wrong_labels": evaluate.share(wrong), "wrong_draws": float(draws[wrong].sum() / draws.sum())}
+    return {"status": _status(evaluate.predict(model, x_test).argmax(1)), "metrics": metrics, "curves": curves}
+
+
+def compute(spec: Spec, store: Store) -> Record:
+    """Carry out one run whose parent has finished. Returns its status, metrics and curves."""
+    kinds: dict[str, Any] = {"annotator": _annotator, "robust": _robust, "evaluation": _evaluation, "mining": _mining}
+    record: Record = kinds[spec.kind](spec, store)
+    record["curves"] = {name: [round(value, 5) for value in curve] for name, curve in record["curves"].items()}
+    return record

@@ -1,0 +1,46 @@
+"""Check images and labels at the door, and turn stored bytes into pixels."""
+
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor
+
+Array = Tensor | ArrayLike
+
+
+def images(x: Array, name: str = "x", *, allow_empty: bool = False) -> Tensor:
+    """Return a batch as uint8, or as floats in [0, 1]. Arrays of N×H×W×3 become N×3×H×W."""
+    batch = torch.as_tensor(x).detach()
+    if batch.ndim < 2:
+        raise ValueError(f"{name} must be a batch, N×3×H×W; got shape {tuple(batch.shape)}")
+    if len(batch) == 0 and not allow_empty:
+        raise ValueError(f"{name} holds no images")
+    if not isinstance(x, Tensor) and batch.ndim == 4 and batch.shape[3] == 3 and batch.shape[1] > 3:
+        batch = batch.permute(0, 3, 1, 2)
+    if batch.dtype == torch.uint8:
+        return batch
+    low, high = (float(end) for end in torch.aminmax(batch)) if batch.numel() else (0, 1)
+    if not 0 <= low <= high <= 1:
+        raise ValueError(
+            f"{name} must hold pixels in [0, 1], but spans [{low:g}, {high:g}]. "
+            "Divide by 255, and make any normalisation a layer of the model"
+        )
+    return batch
+
+
+def labels(y: Array, n: int, classes: int | None = None, name: str = "y") -> Tensor:
+    """Return `n` class indices as int64."""
+    targets = torch.as_tensor(y).detach()
+    if targets.shape != (n,):
+        raise ValueError(f"{name} must hold one label for each of {n} images; got shape {tuple(targets.shape)}")
+    if targets.is_floating_point() and not targets.eq(targets.round()).all():
+        raise ValueError(f"{name} must hold whole class indices")
+    if n and targets.min() < 0:
+        raise ValueError(f"{name} holds the label {int(targets.min())}; classes are numbered from 0")
+    if n and classes is not None and int(targets.max()) >= classes:
+        raise ValueError(f"{name} holds the label {int(targets.max())}, but the model has {classes} classes")
+    return targets.long()
+
+
+def pixels(x: Tensor) -> Tensor:
+    """Floats in [0, 1] from a batch that `images` returned."""
+    return x.float().div_(255) if x.dtype == torch.uint8 else x.float()
