@@ -38,16 +38,18 @@ class AOLLinear(nn.Module):
         weight, device = self.weight, x.device.type
         cast = weight.to(torch.get_autocast_dtype(device)) if torch.is_autocast_enabled(device) else weight
         scale = (GramSums.apply(cast) + 1e-6).rsqrt()
-        return F.linear(x * scale, cast)  # scaling input j is scaling column j, for less work
+        # Scaling input j is scaling column j, for less work. The product is taken transposed,
+        # so that each feature is contiguous in memory and MaxMin works on whole rows.
+        return (cast @ (x.T.to(cast.dtype) * scale.to(cast.dtype)[:, None])).T
 
 
 class MaxMin(nn.Module):
     """Sort each adjacent pair of features, larger first. It only permutes, so lengths are kept."""
 
     def forward(self, x: Tensor) -> Tensor:
-        first, second = x.unflatten(1, (-1, 2)).unbind(2)
+        first, second = x.T.unflatten(0, (-1, 2)).unbind(1)
         swap = (second - first).relu()
-        return torch.stack([first + swap, second - swap], 2).flatten(1)
+        return torch.stack([first + swap, second - swap], 1).flatten(0, 1).T
 
 
 def dct_basis(width: int, size: int) -> Tensor:

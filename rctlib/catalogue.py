@@ -31,3 +31,10 @@ PAPER_ANNOTATORS = ("pre-determined", "self-training", "vanilla-co-training", "d
 ANNOTATORS = (*PAPER_ANNOTATORS, "fixmatch", "pretrained")
 BACKBONE = "facebook/dinov2-small"
 RADII = {"36/255": 36 / 255, "72/255": 72 / 255, "108/255": 108 / 255, "1": 1.0}
+
+
+def class_names(data: str) -> list[str]:
+    """The names of a data set's classes, in the order of their labels."""
+    if data == "cifar10":
+        return ["airplane", "automobile", "bird", "cat", "deer", "dog", "frog", "horse", "ship", "truck"]
+    return [str(label) for label in range(DATA[data].classes)]

@@ -46,18 +46,18 @@ class Sitting:
         """Time spent on the job, earlier sittings included."""
         return self.earlier + time.monotonic() - self.started
 
-    def steps(self, total: int, state: Mapping[str, Tensor], notes: dict[str, Any]) -> Iterator[int]:
+    def steps(self, total: int, state: Mapping[str, Tensor] | None, notes: dict[str, Any]) -> Iterator[int]:
         """Yield the steps still to do, saving between them."""
         self.loops += 1
         path = self.folder / f"{self.loops}.safetensors"
-        start = self.restore(path, state, notes) if path.exists() else 0
+        start = self.restore(path, state, notes) if state is not None and path.exists() else 0
         longest = 0.0
         for step in range(start, total):
             began = time.monotonic()
             yield step
             longest = max(longest, time.monotonic() - began)
             stop = self.stop(1.5 * longest + self.saving)
-            if stop or step + 1 == total or time.monotonic() - self.saved >= self.every:
+            if state is not None and (stop or step + 1 == total or time.monotonic() - self.saved >= self.every):
                 began = time.monotonic()
                 weights.save(path, state, {"done": step + 1, "seconds": self.seconds, "notes": notes})
                 self.saved = time.monotonic()
@@ -86,9 +86,18 @@ _sitting: ContextVar[Sitting | None] = ContextVar("sitting", default=None)
 _inside: ContextVar[bool] = ContextVar("inside", default=False)
 
 
+def _in_notebook() -> bool:
+    return "ipykernel" in sys.modules and os.environ.get("RCT_PROGRESS") != "terminal"
+
+
+def say(line: str) -> None:
+    """Tell whoever is watching, in the place where the bars appear."""
+    print(line, file=sys.stdout if _in_notebook() else sys.__stderr__, flush=True)
+
+
 def _bar(title: str, total: int) -> "tqdm.tqdm[Any]":
     options: dict[str, Any] = {"desc": title, "total": total, "leave": False, "delay": 2, "smoothing": 0.05}
-    if "ipykernel" in sys.modules and os.environ.get("RCT_PROGRESS") != "terminal":
+    if _in_notebook():
         return tqdm.auto.tqdm(**options)
     stream = sys.__stderr__ or sys.stderr
     if not stream.isatty():  # a log file gets a line now and then
@@ -98,10 +107,11 @@ def _bar(title: str, total: int) -> "tqdm.tqdm[Any]":
 
 @contextmanager
 def resumable(
-    title: str, total: int, state: Mapping[str, Tensor], notes: dict[str, Any] | None = None
+    title: str, total: int, state: Mapping[str, Tensor] | None, notes: dict[str, Any] | None = None
 ) -> Iterator[Iterator[int]]:
     """Count to `total`. `state` and `notes`, changed in place, are all that the loop remembers.
 
+    With no `state`, the loop can be paused but is not checkpointed.
     A loop inside another is part of the outer one's step: it has no bar and no checkpoint.
     """
     if _inside.get():

@@ -70,7 +70,9 @@ def flag(name: str, value: object) -> bool:
 
 
 def listed(name: str, value: object, parse: Callable[[str, object], T]) -> list[T]:
-    """Return a list without repeats from a list, one value, `"[1, 2]"` or `"1,2"`."""
+    """Return a list without repeats from a list, one value, `"[1, 2]"` or `"1,2"`. `None` gives an empty one."""
+    if value is None:
+        return []
     if isinstance(value, str):
         value = [item.strip(" '\"") for item in value.strip(" []()").split(",") if item.strip()]
     items = list(value) if isinstance(value, Iterable) else [value]

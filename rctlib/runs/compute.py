@@ -45,12 +45,17 @@ def _status(predictions: Tensor) -> str:
     return "collapsed" if predictions.bincount().max() >= COLLAPSE * len(predictions) else "ok"
 
 
-def _boundaries(spec: Spec, *networks: nn.Module | None) -> dict[str, list[float]]:
+def _boundaries(spec: SplitRun, *networks: nn.Module | None) -> dict[str, list[float]]:
+    """For a 2-D toy, all that its picture needs: the points, and each network's output on a grid."""
     if catalogue.DATA[spec.data].size:
         return {}
     grid = torch.cartesian_prod(*[torch.linspace(0, 1, GRID)] * 2)
     shares = [evaluate.predict(network, grid).softmax(1)[:, 1] for network in networks if network is not None]
-    return {f"boundary{i}": (100 * share).round().long().tolist() for i, share in enumerate(shares, 1)}
+    (x, y), (x_pool, _), _ = parts(spec)
+    picture = {f"boundary{i}": (100 * share).round().long() for i, share in enumerate(shares, 1)} | {"labelled_y": y}
+    for name, points in (("labelled", x), ("pool", x_pool[:300])):
+        picture |= {f"{name}_x{i}": column.double().round(decimals=3) for i, column in enumerate(points.T, 1)}
+    return {name: column.tolist() for name, column in picture.items()}
 
 
 def _annotator(spec: Annotator, store: Store) -> Record:

@@ -53,6 +53,11 @@ class Profile:
         """The stand-in for `"cifar"` or `"svhn"`."""
         return self.cifar if values.choice("dataset", dataset, ("cifar", "svhn")) == "cifar" else self.svhn
 
+    def annotators(self, dataset: str) -> tuple[str, ...]:
+        """The annotators to compare. `pretrained` is for photographs, and needs a download that `smoke` must not."""
+        photographs = self.source(dataset).data == "cifar10"
+        return tuple(method for method in catalogue.ANNOTATORS if photographs or method != "pretrained")
+
     def annotator(self, dataset: str, method: str, **settings: Any) -> Annotator:
         """An annotator on the largest pool. FixMatch's three times the updates cost less than deep co-training's."""
         s = self.source(dataset)
@@ -90,6 +95,16 @@ class Profile:
         """One point of the hard-mining figure."""
         base = {"data": self.cifar.data, "sampling": sampling, "epochs": epochs, "images": self.mining_images}
         return Mining(**_merged(base | {"width": self.mining_width, "depth": self.mining_depth}, settings))
+
+    def toy(self, **settings: Any) -> dict[str, Any]:
+        """The settings of an `Annotator` or a `Robust` run on two moons in the plane."""
+        return {
+            "data": "moons",
+            "network": "mlp",
+            "width": 64,
+            "updates": self.toy_updates,
+            "weight_decay": 1e-4,
+        } | settings
 
 
 def _merged(base: dict[str, Any], settings: dict[str, Any]) -> dict[str, Any]:
@@ -149,7 +164,7 @@ LAPTOP = replace(
     strong_images=1000,
     mining_images=2048,
     mining_width=256,
-    mining_epochs=(32, 64, 128, 256, 512),
+    mining_epochs=(32, 64, 128, 256, 512, 1024),
 )
 _TINY = Source("smoke", 40, (80, 160), {"cnn13": 8, "resnet10": 4}, 12, 12, (16, 16))
 SMOKE = replace(

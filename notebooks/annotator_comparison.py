@@ -1,0 +1,139 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # Which annotator labels best?
+#
+# **The claim (Figures 3 and 5).** Pseudo-labels improve from the pre-determined annotator through
+# self-training and vanilla co-training to deep co-training. On CIFAR-10 the first stays near 73% whatever
+# the pool, while the last climbs from 80% to 90%. On SVHN the figures are 82% against 89% to 92%.
+#
+# Every annotator is a CNN13, or a pair of them, with the same labelled images, augmentation and
+# optimiser. The pool's true labels are used for scoring only. [The methods chapter](annotators.md) defines each annotator.
+
+# %% tags=["parameters", "hide-input"]
+profile = "laptop"  # smoke, laptop, gpu or paper
+train = True  # False draws what is stored, and leaves the rest for `rct work`
+seeds = None  # None takes the profile's, here and below
+pools = None  # for CIFAR-10
+svhn_pools = None
+datasets = ["cifar", "svhn"]
+methods = None  # any of rctlib.catalogue.ANNOTATORS
+cotrain_eps = 0.02  # the radius of the FGSM images that the two networks exchange
+lambda1 = 10  # agreement on the pool
+lambda2 = 0.5  # the peer's adversarial images, labelled
+lambda3 = 0.5  # the peer's adversarial images, unlabelled
+difference = "js"  # or cross-entropy, as in Qiao et al.
+
+# %% tags=["hide-input"]
+from functools import partial
+
+from rctlib import catalogue
+from rctlib.book import plots, verdicts
+from rctlib.book.study import Study, cell
+from rctlib.values import choice, count, integer, listed
+
+seeds = listed("seeds", seeds, integer)
+sizes = {"cifar": listed("pools", pools, count), "svhn": listed("svhn_pools", svhn_pools, count)}
+datasets = listed("datasets", datasets, partial(choice, options=sizes))
+methods = listed("methods", methods, partial(choice, options=catalogue.ANNOTATORS))
+cotraining = {"cotrain_eps": cotrain_eps, "lambda1": lambda1, "lambda2": lambda2, "lambda3": lambda3}
+ORDER = ["pre-determined", "deep-co-training", "vanilla-co-training", "self-training", "fixmatch", "pretrained"]
+
+
+def grid(p):
+    for dataset in datasets:
+        options = sizes[dataset] or p.source(dataset).pools
+        for method in methods or p.annotators(dataset):
+            # The annotators from beyond the paper run on the largest pool only.
+            for pool in options if method in catalogue.PAPER_ANNOTATORS else [max(options)]:
+                headline = pool == max(options)
+                for seed in seeds or (p.seeds if headline else p.seeds[:1]):
+                    run = p.annotator(dataset, method, pool=pool, seed=seed, difference=difference, **cotraining)
+                    priority = 50 if not headline else 35 if dataset == "svhn" else 10 + ORDER.index(method)
+                    yield cell(run, priority, dataset=dataset, method=method, pool=pool)
+
+
+study = Study(grid, profile, train)
+
+# %% [markdown]
+# ## The figure
+#
+# First, every annotator on the largest pool. Those marked \* are not in the paper, and † uses outside data:
+# it starts from a model that was pretrained on other images.
+
+
+# %% tags=["hide-input"]
+def title(rows):
+    return catalogue.DATA[rows.run.iloc[0].data].title
+
+
+def largest(table):
+    figure, axes = plots.panels(1, len(datasets), height=2.2)
+    for ax, (_, rows) in zip(axes, table.groupby("dataset", sort=False), strict=True):
+        rows = rows[rows.pool == rows.pool.max()]
+        plots.bars(ax, rows, "pseudo-label accuracy", f"{title(rows)}, pool of {rows.pool.max():,}")
+    return figure
+
+
+study.show(largest, "Bars of pseudo-label accuracy on the largest pool, one for each annotator.", headline=True)
+
+# %% [markdown]
+# Against the size of the pool, this is Figure 3; its orange and dark blue lines alone are Figure 5. The dotted lines are the
+# values that the paper states for those two. They are for the full SVHN, with which the SVHN sample is not comparable.
+
+# %% tags=["hide-input"]
+STATED = {"cifar": (0.73, 0.90), "svhn": (0.82, 0.92)}
+
+
+def draw(table):
+    figure, axes = plots.panels(1, len(datasets), height=3.2)
+    for ax, (dataset, rows) in zip(axes, table.groupby("dataset", sort=False), strict=True):
+        for value, colour in zip(STATED[dataset], (plots.ORANGE, plots.BLUE), strict=True):
+            ax.axhline(value, **plots.STATED | {"color": colour})
+        plots.lines(ax, rows, "pool", xlabel="pool size", ylabel="pseudo-label accuracy", title=title(rows))
+    return plots.legend(figure, table, stated_in_the_paper=plots.STATED)
+
+
+study.show(draw, "Pseudo-label accuracy against pool size, one line for each annotator.")
+
+# %% [markdown]
+# ## The verdict
+
+
+# %% tags=["hide-input"]
+def claims(table):
+    for dataset, rows in table.groupby("dataset", sort=False):
+        name, (baseline, best) = title(rows), STATED[dataset]
+        top = {method: rows[(rows.method == method) & (rows.pool == rows.pool.max())] for method in ORDER}
+        ladder = catalogue.PAPER_ANNOTATORS
+        for lower, upper in zip(ladder, ladder[1:], strict=False):
+            text = f"{name}: {plots.METHODS[upper][0]} beats {plots.METHODS[lower][0]}"
+            yield verdicts.higher("Fig. 3", text, top[upper], top[lower])
+        first, deep = top["pre-determined"], top["deep-co-training"]
+        yield verdicts.higher("Fig. 5", f"{name}: deep co-training beats pre-determined", deep, first)
+        small = rows[(rows.method == "deep-co-training") & (rows.pool == rows.pool.min())]
+        yield verdicts.higher("Fig. 5", f"{name}: deep co-training gains from a larger pool", deep, small)
+        if rows.run.iloc[0].data == "svhn-sample":
+            first = deep = rows[:0]  # the stated values are for the full set
+        name = name.removesuffix(" sample")
+        yield verdicts.within(
+            "Fig. 5", f"{name}: pre-determined labels about {baseline:.0%}", first, baseline - 0.01, baseline + 0.01
+        )
+        yield verdicts.within("Fig. 5", f"{name}: deep co-training reaches {best:.0%}", deep, best, 1)
+
+
+study.judge(claims)
+
+# %% [markdown]
+# ## Rerun it
+#
+# Add `-p NAME VALUE` for any of the parameters in the first folded cell.
+
+# %% tags=["remove-input"]
+study.rerun("annotator_comparison")

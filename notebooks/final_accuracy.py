@@ -1,0 +1,141 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # Do better labels make a more robust model?
+#
+# **The claim (Figure 6).** Robust co-training (RCT) beats robust self-training (RST) in standard and in
+# robust accuracy, across data sets, networks and both kinds of adversarial training.
+#
+# The three methods differ only in who labels the pool: the pre-determined annotator for RST, deep
+# co-training for RCT, and the true labels for the oracle, which bounds what any annotator could gain.
+# For a given seed they share the split, the first weights and the order of the batches.
+
+# %% tags=["parameters", "hide-input"]
+profile = "laptop"  # smoke, laptop, gpu or paper
+train = True  # False draws what is stored, and leaves the rest for `rct work`
+seeds = None  # None takes the profile's, here and below
+pools = None  # for CIFAR-10
+svhn_pools = None
+columns = [1, 2, 3, 4]  # of the figure
+eps = 0.031  # for training on CIFAR-10, and for every test
+svhn_eps = 0.0156  # for training on SVHN
+trades_lambda = 1
+cotrain_eps = 0.02  # the radius of the FGSM images that the two networks exchange
+lambda1 = 10  # agreement on the pool
+lambda2 = 0.5  # the peer's adversarial images, labelled
+lambda3 = 0.5  # the peer's adversarial images, unlabelled
+
+# %% tags=["hide-input"]
+from rctlib import catalogue
+from rctlib.book import plots, verdicts
+from rctlib.book.study import Study, cell
+from rctlib.values import choice, count, integer, listed, radius
+
+COLUMNS = {
+    "1": ("svhn", "trades", "cnn13"),
+    "2": ("cifar", "trades", "cnn13"),
+    "3": ("cifar", "madry", "cnn13"),
+    "4": ("cifar", "madry", "resnet10"),
+}
+ANNOTATOR = {"oracle": None, "RST": "pre-determined", "RCT": "deep-co-training"}
+seeds = listed("seeds", seeds, integer)
+sizes = {"cifar": listed("pools", pools, count), "svhn": listed("svhn_pools", svhn_pools, count)}
+columns = listed("columns", columns, lambda name, value: choice(name, str(value), COLUMNS))
+radii = {"cifar": radius("eps", eps), "svhn": radius("svhn_eps", svhn_eps)}
+cotraining = {"cotrain_eps": cotrain_eps, "lambda1": lambda1, "lambda2": lambda2, "lambda3": lambda3}
+
+
+def cells(p, column, method, pool, seed, priority):
+    dataset, training, network = COLUMNS[column]
+    split = {"pool": pool, "seed": seed}
+    labels = ANNOTATOR[method] and p.annotator(dataset, ANNOTATOR[method], **split, **cotraining)
+    model = p.robust(dataset, training, network, labels, eps=radii[dataset], trades_lambda=trades_lambda, **split)
+    where = {"column": column, "method": method, "pool": pool}
+    yield cell(model, priority, test="standard", **where)
+    for attack in ("pgd-5", "pgd-20", "strong"):
+        yield cell(p.evaluation(model, attack, eps=eps), priority, test=attack, **where)
+    if dataset == "svhn":
+        yield cell(p.evaluation(model, "strong", eps=svhn_eps), priority, test="own", **where)
+
+
+def grid(p):
+    for column in columns:
+        options = sizes[COLUMNS[column][0]] or p.source(COLUMNS[column][0]).pools
+        for pool in options:
+            headline = pool == max(options)
+            priority = 55 if not headline else 36 if column == "1" else 24 - int(column)
+            for seed in seeds or (p.seeds if headline and column == "4" else p.seeds[:1]):
+                for method in ANNOTATOR:
+                    yield from cells(p, column, method, pool, seed, priority)
+
+
+study = Study(grid, profile, train)
+
+# %% [markdown]
+# ## The figure
+#
+# The twelve panels of the paper, turned so that each of its four settings is a row. PGD-5 and PGD-20 follow its protocol, on the whole test set.
+
+# %% tags=["hide-input"]
+NAMES = {"madry": "Madry", "trades": "TRADES", "cnn13": "CNN13", "resnet10": "ResNet10"}
+TESTS = {
+    "standard": "standard",
+    "pgd-5": "PGD-5",
+    "pgd-20": "PGD-20",
+    "strong": "strong",
+    "own": "training-radius strong",
+}
+
+
+def setting(rows):
+    _, training, network = COLUMNS[rows.column.iloc[0]]
+    return f"{catalogue.DATA[rows.run.iloc[0].data].title}, {NAMES[training]}, {NAMES[network]}"
+
+
+def draw(table, tests=("standard", "pgd-5", "pgd-20")):
+    groups = [rows for _, rows in table[table.test.isin(tests)].groupby(["column", "test"], sort=False)]
+    figure, axes = plots.panels(-(-len(groups) // 3), min(3, len(groups)), height=2.2, count=len(groups))
+    for ax, rows in zip(axes, groups, strict=True):
+        plots.lines(ax, rows, "pool", xlabel="pool size", ylabel=f"{TESTS[rows.test.iloc[0]]} accuracy")
+        ax.set_title(setting(rows), size=8.5)
+    return plots.legend(figure, table)
+
+
+study.show(draw, "Twelve panels of standard, PGD-5 and PGD-20 accuracy against pool size, for the oracle, RST and RCT.")
+
+# %% [markdown]
+# The same models under the strong attack. The SVHN models are trained at half the radius that the paper tests at, so they are shown at both.
+
+# %% tags=["hide-input"]
+study.show(lambda table: draw(table, ["strong", "own"]), "Accuracy under the strong attack against pool size.")
+
+# %% [markdown]
+# ## The verdict
+#
+# The paper gives no numbers here, so the claims are orderings, judged on the largest pool.
+
+
+# %% tags=["hide-input"]
+def claims(table):
+    for _, rows in table.groupby("column"):
+        top = rows[rows.pool == rows.pool.max()]
+        for test in ("standard", "pgd-20"):
+            rct, rst = (top[(top.method == method) & (top.test == test)] for method in ("RCT", "RST"))
+            yield verdicts.higher("Fig. 6", f"{setting(rows)}: RCT beats RST ({TESTS[test]})", rct, rst)
+
+
+study.judge(claims)
+
+# %% [markdown]
+# ## Rerun it
+#
+# Add `-p NAME VALUE` for any of the parameters in the first folded cell.
+
+# %% tags=["remove-input"]
+study.rerun("final_accuracy")

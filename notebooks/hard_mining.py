@@ -1,0 +1,149 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # Does hard mining fit faster?
+#
+# **The claim (the post).** A 1-Lipschitz MLP that always trains on its hardest examples certifies the whole
+# training set at radius 1 after about 256 epochs, where uniform sampling needs about 4,096. The queue fits small
+# radii first, while uniform sampling gives some examples a wide margin early and leaves others behind. On the test
+# set, the queue does worse.
+#
+# Certified robust accuracy (CRA) is the share of images whose true score leads by more than $\sqrt2\,r$; see
+# [certificates](background.md#certificates). The queue orders examples by their last loss minus $\alpha$ times the epoch
+# in which it was seen, so an easy example comes up again once it has waited long enough.
+
+# %% tags=["parameters", "hide-input"]
+profile = "laptop"  # smoke, laptop, gpu or paper
+train = True  # False draws what is stored, and leaves the rest for `rct work`
+seeds = None  # None takes the profile's, here and below
+epochs = None  # the budgets to try
+alpha = 0.1
+images = None  # how many training images
+width = None
+depth = None
+
+# %% tags=["hide-input"]
+from rctlib.book import plots, verdicts
+from rctlib.book.study import Study, cell
+from rctlib.values import count, integer, listed
+
+seeds, epochs = listed("seeds", seeds, integer), listed("epochs", epochs, count)
+
+
+def grid(p):
+    for seed in seeds or p.seeds:
+        for budget in epochs or p.mining_epochs:
+            for sampling in ("priority", "uniform"):
+                if sampling == "uniform" or epochs or budget <= 512:
+                    run = p.mining(sampling, budget, alpha=alpha, images=images, width=width, depth=depth, seed=seed)
+                    yield cell(run, 30 if budget <= 256 else 41, method=sampling, epochs=budget)
+
+
+study = Study(grid, profile, train)
+
+# %% [markdown]
+# ## The figure
+#
+# Each point is a run of its own, with a complete schedule of that many epochs. The lines are not learning curves.
+
+
+# %% tags=["hide-input"]
+def draw(table):
+    figure, axes = plots.panels(2, 2, height=2.5)
+    run = table.run.iloc[0]
+    names = {"train": f"{run.images:,} training images", "test": "test images"}
+    for ax, (split, r) in zip(axes, [(split, r) for split in names for r in ("36/255", "1")], strict=True):
+        plots.lines(
+            ax,
+            table,
+            "epochs",
+            f"{split}_cra_{r}",
+            xlabel="epochs",
+            ylabel="CRA",
+            title=f"{names[split]}, radius {r}",
+            log=True,
+        )
+    return plots.legend(figure, table)
+
+
+study.show(
+    draw,
+    "Certified accuracy against epochs on training and test images, at radii 36/255 and 1, with and without the queue.",
+)
+
+# %% [markdown]
+# ## The verdict
+#
+# A run counts as having fitted the training set when 99.9% of it is certified at radius 1.
+
+
+# %% tags=["hide-input"]
+def claims(table):
+    table = table.reindex(columns=[*table.columns.union(["train_cra_1", "train_cra_36/255"])])
+    training = table.assign(images=table.run.iloc[0].images)
+
+    def at(rows, method, budget):
+        return rows[(rows.method == method) & (rows.epochs == budget)]
+
+    first, long = table.epochs.min(), min(set(table.epochs), key=lambda budget: abs(budget - 256))
+    queue, uniform = (at(training, method, long) for method in ("priority", "uniform"))
+    yield verdicts.within(
+        "Post", f"The queue fits the training set at radius 1 in {long} epochs", queue, 0.999, 1, "train_cra_1"
+    )
+    yield verdicts.higher(
+        "Post", f"After {long} epochs it certifies more of it than uniform sampling", queue, uniform, "train_cra_1"
+    )
+
+    fitted = table.groupby(["method", "epochs"]).train_cra_1.mean().dropna()
+    needs = {
+        m: min((e for (k, e), cra in fitted.items() if k == m and cra >= 0.999), default=None)
+        for m in set(table.method)
+    }
+    text, longest = "Uniform sampling needs about 16 times the epochs", table[table.status == "ok"].epochs.max()
+    if needs["priority"]:
+        measured = f"{needs['uniform'] or f'over {longest}'} against {needs['priority']}"
+        holds = (needs["uniform"] or 2 * longest) >= 8 * needs["priority"]
+        yield verdicts.Claim("Post", text, measured, queue.train_cra_1.count(), holds, absolute=True)
+    else:
+        yield verdicts.Claim("Post", text)
+
+    queue, uniform = (at(training, method, first) for method in ("priority", "uniform"))
+    yield verdicts.higher(
+        "Post", f"After {first} epochs the queue leads at radius 36/255", queue, uniform, "train_cra_36/255"
+    )
+    yield verdicts.higher(
+        "Post", f"After {first} epochs uniform sampling leads at radius 1", uniform, queue, "train_cra_1"
+    )
+    yield verdicts.within(
+        "Post",
+        f"After {first} epochs uniform sampling has fitted 80% at 36/255",
+        uniform,
+        0.78,
+        0.82,
+        "train_cra_36/255",
+    )
+    queue, uniform = (at(table, method, long) for method in ("priority", "uniform"))
+    yield verdicts.higher(
+        "Post",
+        f"After {long} epochs uniform sampling is better on the test set (36/255)",
+        uniform,
+        queue,
+        "test_cra_36/255",
+    )
+
+
+study.judge(claims)
+
+# %% [markdown]
+# ## Rerun it
+#
+# Add `-p NAME VALUE` for any of the parameters in the first folded cell.
+
+# %% tags=["remove-input"]
+study.rerun("hard_mining")

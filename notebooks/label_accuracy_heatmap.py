@@ -1,0 +1,115 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # How much do wrong labels cost?
+#
+# **The claim (Figure 1).** For a fixed amount of extra data, more accurate labels raise both standard
+# and robust accuracy. More data helps when its labels are good, and hurts when they are poor.
+#
+# No annotator takes part here. A ResNet10 is trained adversarially on the labelled images and a pool,
+# after an exact share of the pool's labels has been moved to another class at random. Every cell gets
+# the same number of updates, so a larger pool brings more data and no more compute.
+
+# %% tags=["parameters", "hide-input"]
+profile = "laptop"  # smoke, laptop, gpu or paper
+train = True  # False draws what is stored, and leaves the rest for `rct work`
+seeds = None  # None takes the profile's, here and below
+pools = None
+label_accuracies = None
+eps = 0.031  # for training and for testing
+trades_lambda = 1
+
+# %% tags=["hide-input"]
+from rctlib.book import plots, verdicts
+from rctlib.book.study import Study, cell
+from rctlib.values import count, integer, listed, share
+
+seeds, pools = listed("seeds", seeds, integer), listed("pools", pools, count)
+label_accuracies = listed("label_accuracies", label_accuracies, share)
+
+
+def grid(p):
+    for seed in seeds or p.seeds[:1]:
+        for method in ("madry", "trades"):
+            for pool in pools or p.cifar.pools:
+                for right in label_accuracies or p.label_accuracies:
+                    settings = {"pool": pool, "seed": seed, "eps": eps, "trades_lambda": trades_lambda}
+                    model = p.robust("cifar", method, "resnet10", label_accuracy=right, **settings)
+                    where = {"training": method, "pool": pool, "right": right}
+                    yield cell(model, 60, test="standard", **where)
+                    for attack in ("pgd-5", "pgd-10", "strong"):
+                        yield cell(p.evaluation(model, attack, eps=eps), 60, test=attack, **where)
+
+
+study = Study(grid, profile, train)
+
+# %% [markdown]
+# ## The figure
+#
+# Each cell is a test accuracy in percent. The pool grows to the right and its labels improve upwards.
+# PGD-5 and PGD-10 follow the paper's protocol, on the whole test set.
+
+# %% tags=["hide-input"]
+TRAINING = {"madry": "Madry", "trades": "TRADES"}
+TESTS = {"standard": "standard", "pgd-5": "PGD-5", "pgd-10": "PGD-10", "strong": "strong attack"}
+
+
+def draw(table, tests=("standard", "pgd-5", "pgd-10")):
+    places = [(training, test) for training in TRAINING for test in tests]
+    figure, axes = plots.panels(*((2, 3) if len(tests) == 3 else (1, 2)), height=2.5)
+    for ax, (training, test) in zip(axes, places, strict=True):
+        rows = table[(table.training == training) & (table.test == test)]
+        plots.heatmap(ax, rows, "pool", "right")
+        ax.set(title=f"{TRAINING[training]}, {TESTS[test]}", xlabel="pool size", ylabel="label accuracy")
+        ax.set_yticklabels([f"{right:.0%}" for right in sorted(set(rows.right), reverse=True)])
+    return figure
+
+
+study.show(draw, "Six heatmaps of test accuracy over pool size and label accuracy, for Madry and TRADES training.")
+
+# %% [markdown]
+# The paper's attacks take steps too short to cross the ε-ball, so they [overstate robustness](attack_strength.ipynb).
+# Here are the same models under the strong attack.
+
+# %% tags=["hide-input"]
+study.show(lambda table: draw(table, ["strong"]), "Two heatmaps of accuracy under the strong attack.")
+
+# %% [markdown]
+# ## The verdict
+#
+# True labels are compared with the label accuracy nearest to 73%, which is what the paper reports for its baseline annotator.
+
+
+# %% tags=["hide-input"]
+def claims(table):
+    best, small, large = table.right.max(), table.pool.min(), table.pool.max()
+    poor = min(set(table.right), key=lambda right: abs(right - 0.73))
+
+    def at(training, test, pool, right):
+        return table.query("training == @training and test == @test and pool == @pool and right == @right")
+
+    for training, name in TRAINING.items():
+        for test in ("standard", "pgd-10"):
+            text = f"{name}: labels {best:.0%} right beat labels {poor:.0%} right ({TESTS[test]})"
+            yield verdicts.higher("Fig. 1", text, at(training, test, large, best), at(training, test, large, poor))
+    more, less = (at("madry", "pgd-10", pool, best) for pool in (large, small))
+    yield verdicts.higher("Fig. 1", "With good labels, a larger pool helps (Madry, PGD-10)", more, less)
+    more, less = (at("madry", "pgd-10", pool, table.right.min()) for pool in (large, small))
+    yield verdicts.higher("Fig. 1", "With poor labels, a larger pool hurts (Madry, PGD-10)", less, more)
+
+
+study.judge(claims)
+
+# %% [markdown]
+# ## Rerun it
+#
+# Add `-p NAME VALUE` for any of the parameters in the first folded cell.
+
+# %% tags=["remove-input"]
+study.rerun("label_accuracy_heatmap")

@@ -1,0 +1,119 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # Do the two networks stay apart?
+#
+# **The claim (Figure 4).** In vanilla co-training the two networks become one function: their "total
+# variance" nears zero after about 350 of 600 epochs. In deep co-training it stays above zero, so
+# each network can still correct the other.
+#
+# We read total variance as the total variation distance between the two predictions,
+# $\tfrac12 \lVert p_1(x) - p_2(x) \rVert_1$, averaged over 1,000 test images. It is 0 for equal predictions and 1 for disjoint ones.
+
+# %% tags=["parameters", "hide-input"]
+profile = "laptop"  # smoke, laptop, gpu or paper
+train = True  # False draws what is stored, and leaves the rest for `rct work`
+seeds = None  # None takes the profile's, here and below
+pool = None  # for CIFAR-10; None takes the largest
+updates = None  # the length of the schedule
+datasets = ["cifar", "svhn"]
+cotrain_eps = 0.02  # the radius of the FGSM images that the two networks exchange
+lambda1 = 10  # agreement on the pool
+lambda2 = 0.5  # the peer's adversarial images, labelled
+lambda3 = 0.5  # the peer's adversarial images, unlabelled
+
+# %% tags=["hide-input"]
+from functools import partial
+
+from rctlib import catalogue
+from rctlib.book import plots, verdicts
+from rctlib.book.study import Study, cell
+from rctlib.values import choice, integer, listed
+
+seeds = listed("seeds", seeds, integer)
+datasets = listed("datasets", datasets, partial(choice, options=["cifar", "svhn"]))
+cotraining = {"cotrain_eps": cotrain_eps, "lambda1": lambda1, "lambda2": lambda2, "lambda3": lambda3}
+
+
+def grid(p):
+    schedules = [(dataset, updates, 12 if dataset == "cifar" else 35) for dataset in datasets]
+    if p.full_cotraining_updates and updates is None and "cifar" in datasets:
+        schedules.append(("cifar", p.full_cotraining_updates, 40))
+    for panel, (dataset, length, priority) in enumerate(schedules):
+        for seed in seeds or p.seeds:
+            for method in ("deep-co-training", "vanilla-co-training"):
+                size = pool if dataset == "cifar" else None
+                run = p.annotator(dataset, method, pool=size, updates=length, seed=seed, **cotraining)
+                yield cell(run, priority, panel=panel, method=method)
+
+
+study = Study(grid, profile, train)
+
+# %% [markdown]
+# ## The figure
+#
+# An epoch is one pass over the pool. The paper trains for 600; read the horizontal axis to see how much shorter these runs are.
+
+
+# %% tags=["hide-input"]
+def draw(table):
+    figure, axes = plots.panels(1, table.panel.nunique())
+    for ax, (_, rows) in zip(axes, table.groupby("panel"), strict=True):
+        run = rows.run.iloc[0]
+        for method, own in rows.groupby("method"):
+            plots.curves(
+                ax,
+                own,
+                "update",
+                "total_variation",
+                scale=run.batch_pool / run.pool,
+                color=plots.METHODS[method][1],
+                marker=plots.METHODS[method][2],
+                markersize=3,
+            )
+        plots.percent(ax, "total variation", catalogue.DATA[run.data].title)
+        ax.set(xlabel="epoch", ylim=(0, None))
+        plots.note_absent(ax, rows)
+    return plots.legend(figure, table, holes=False)
+
+
+study.show(draw, "Total variation between the two networks against epoch, for vanilla and deep co-training.")
+
+# %% [markdown]
+# ## The verdict
+#
+# Both claims are about the end of training. We take "near zero" to mean under 1%.
+
+
+# %% tags=["hide-input"]
+def claims(table):
+    final = [curves["total_variation"][-1] if curves else None for curves in table.curves]
+    for _, rows in table.assign(final=final).astype({"final": float}).groupby("panel"):
+        run = rows.run.iloc[0]
+        entry = catalogue.DATA[run.data]
+        rows = rows.assign(images=min(1000, entry.test))
+        name = f"{entry.title}, {run.updates * run.batch_pool / run.pool:.0f} epochs"
+        deep, vanilla = (rows[rows.method == method] for method in ("deep-co-training", "vanilla-co-training"))
+        yield verdicts.within(
+            "Fig. 4", f"{name}: vanilla's total variation ends near zero", vanilla, 0, 0.01, "final", seed_spread=0.002
+        )
+        yield verdicts.higher(
+            "Fig. 4", f"{name}: deep co-training's ends above vanilla's", deep, vanilla, "final", seed_spread=0.002
+        )
+
+
+study.judge(claims)
+
+# %% [markdown]
+# ## Rerun it
+#
+# Add `-p NAME VALUE` for any of the parameters in the first folded cell.
+
+# %% tags=["remove-input"]
+study.rerun("total_variance")

@@ -1,0 +1,77 @@
+"""Build the book: run the notebooks, gather their verdicts for the front page, and call Jupyter Book."""
+
+import base64
+import json
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from rctlib import files
+from rctlib.book import figures, notebooks, verdicts
+
+MARK = ".rct-book"  # in a folder that this command made, and may therefore replace
+
+
+def _tidy(path: Path) -> list[dict[str, Any]]:
+    """Remove what papermill and the training left in a notebook. Returns its outputs."""
+    notebook = json.loads(path.read_bytes())
+    notebook["metadata"].pop("papermill", None)
+    notebook["cells"] = [c for c in notebook["cells"] if "injected-parameters" not in c["metadata"].get("tags", ())]
+    for cell in notebook["cells"]:
+        cell["metadata"] = {"tags": cell["metadata"].get("tags", [])}
+        if "outputs" in cell:
+            cell["outputs"] = [output for output in cell["outputs"] if output["output_type"] != "stream"]
+    path.write_text(json.dumps(notebook), encoding="utf-8")
+    return [output for cell in notebook["cells"] for output in cell.get("outputs", ())]
+
+
+def _front_page(root: Path) -> dict[str, Any]:
+    """Write the parts that the front page includes. Returns the claims, the headline figure and its caption."""
+    summary: dict[str, Any] = {"claims": []}
+    parts = yaml.safe_load((root / "_toc.yml").read_bytes())["parts"]
+    for page in (chapter["file"] for part in parts for chapter in part["chapters"]):
+        for output in _tidy(path) if (path := root / f"{page}.ipynb").exists() else ():
+            metadata = output.get("metadata", {})
+            summary["claims"] += [row | {"link": f"{path.stem}.html"} for row in metadata.get("rct_claims", ())]
+            if "rct_headline" in metadata:  # of several profiles, the first is the complete one
+                summary.setdefault("caption", metadata["rct_headline"])
+                summary.setdefault("figure", {mime: "".join(content) for mime, content in output["data"].items()})
+    generated = root / "book" / "generated"
+    files.write(generated / "claims.html", verdicts.html_table(summary["claims"]).encode())
+    files.write(
+        generated / "headline.html", (summary["figure"]["text/html"] + figures.caption(summary["caption"])).encode()
+    )
+    files.write(generated / "headline.png", base64.b64decode(summary.pop("figure")["image/png"]))
+    files.write(generated / "summary.json", json.dumps(summary).encode())
+    return summary
+
+
+def build(out: Path, profile: str = "auto") -> Path:
+    """Build the HTML into `out`, strictly, and return its front page. Only the `smoke` profile trains."""
+    if out.exists() and not (out / MARK).exists() and (out.is_file() or any(out.iterdir())):
+        raise FileExistsError(f"{out} holds something other than this book; give a new or empty folder")
+    with tempfile.TemporaryDirectory() as scratch:
+        root = files.PROJECT
+        # A clone is built in place. An installed package is not written to, and smoke pages are not left behind.
+        if root != files.PACKAGE.parent or profile != "auto":
+            root = Path(scratch) / "source"
+            shutil.copytree(files.PROJECT / "book", root / "book")
+            shutil.copytree(files.PACKAGE, root / "rctlib", ignore=shutil.ignore_patterns("project", "__pycache__"))
+            for name in ("_config.yml", "_toc.yml"):
+                shutil.copy(files.PROJECT / name, root)
+        notebooks.execute_all(root / "book", {"profile": profile, "train": profile == "smoke"})
+        _front_page(root)
+        command = [sys.executable, "-c", "from jupyter_book.cli.main import main; main()", "build", str(root)]
+        done = subprocess.run(
+            [*command, "--path-output", scratch, "-q", "-W", "-n", "--keep-going"], capture_output=True, text=True
+        )
+        if done.returncode:
+            raise ValueError(f"Jupyter Book failed:\n{done.stdout}{done.stderr}")
+        files.write(out / MARK, b"")
+        shutil.copytree(Path(scratch) / "_build" / "html", out, dirs_exist_ok=True)
+    return out / "index.html"

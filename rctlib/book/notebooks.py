@@ -1,0 +1,78 @@
+"""Run a Jupytext notebook through papermill."""
+
+import ast
+import difflib
+import logging
+import os
+from collections.abc import Mapping
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from multiprocessing import get_context
+from pathlib import Path
+from typing import Any
+
+from rctlib import files
+
+FOLDER = files.PROJECT / "notebooks"
+
+
+def names() -> list[str]:
+    """The book's notebooks."""
+    return sorted(path.stem for path in FOLDER.glob("*.py"))
+
+
+def _unknown(what: str, name: str, known: list[str]) -> ValueError:
+    guess = "".join(f" Did you mean {match}?" for match in difflib.get_close_matches(name, known, 1))
+    return ValueError(f"there is no {what} {name}.{guess} There are: {', '.join(known)}")
+
+
+def locate(notebook: str) -> Path:
+    """The file of one of the book's notebooks, or of the user's own."""
+    for path in (Path(notebook), FOLDER / f"{notebook}.py"):
+        if path.is_file():
+            return path
+    raise _unknown("notebook", notebook, names())
+
+
+def execute(source: Path, out: Path, parameters: Mapping[str, Any]) -> None:
+    """Run `source` into `out`. A parameter that the notebook lacks is refused before it starts."""
+    import jupytext
+    import papermill
+
+    notebook = jupytext.read(source)
+    declared = "\n".join(cell.source for cell in notebook.cells if "parameters" in cell.metadata.get("tags", ()))
+    known = [n.id for n in ast.walk(ast.parse(declared)) if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)]
+    for name in parameters:
+        if name not in known:
+            raise _unknown("parameter", name, known)
+    out.parent.mkdir(parents=True, exist_ok=True)
+    os.environ |= {"RCT_PROGRESS": "terminal", "RCT_STATIC": "1"}
+    logging.getLogger("papermill").setLevel(logging.ERROR)
+    # The kernel keeps this process's terminal, so that progress appears there and not in the notebook.
+    quiet = ["--IPKernelApp.capture_fd_output=False", "--IPKernelApp.log_level=ERROR", "--HistoryManager.enabled=False"]
+    partial_out = out.with_name(f".{out.stem}.{os.getpid()}.ipynb")  # a failed run leaves an earlier `out` alone
+    try:
+        papermill.execute_notebook(
+            notebook,
+            partial_out,
+            dict(parameters),
+            progress_bar=False,
+            request_save_on_cell_execute=False,
+            extra_arguments=quiet,
+        )
+        partial_out.replace(out)
+    except papermill.PapermillExecutionError as error:
+        raise ValueError(f"{source.stem} stopped: {error.ename}: {error.evalue}") from None
+    finally:
+        partial_out.unlink(missing_ok=True)
+
+
+def _one(name: str, folder: Path, parameters: Mapping[str, Any]) -> None:
+    execute(FOLDER / f"{name}.py", folder / f"{name}.ipynb", parameters)
+
+
+def execute_all(folder: Path, parameters: Mapping[str, Any]) -> None:
+    """Run every notebook into `folder`, several at a time and on one thread each."""
+    os.environ["OMP_NUM_THREADS"] = "1"
+    with ProcessPoolExecutor(min(4, os.cpu_count() or 1), mp_context=get_context("spawn")) as pool:
+        list(pool.map(partial(_one, folder=folder, parameters=parameters), names()))

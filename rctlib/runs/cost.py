@@ -1,0 +1,81 @@
+"""How much arithmetic a run takes, and so about how long."""
+
+import statistics
+
+from rctlib import catalogue
+from rctlib.runs.spec import Annotator, Evaluation, Mining, Robust, Spec, SplitRun, from_json
+from rctlib.runs.store import Store
+
+# Operations a second for one run, until the store has timed runs on such a device.
+ASSUMED = {"cpu": 3e11, "cuda": 1.5e14}
+
+
+def _forward(spec: SplitRun) -> float:
+    """Operations in one image's forward pass."""
+    area = (catalogue.DATA[spec.data].size / 32) ** 2
+    if spec.network == "mlp":
+        return 2e6  # so small that overhead sets the time
+    return 2 * area * (731e6 * (spec.width / 128) ** 2 if spec.network == "cnn13" else 253e6 * (spec.width / 64) ** 2)
+
+
+def operations(spec: Spec) -> float:
+    """Roughly the floating-point operations of a run. A training pass counts three forward passes, an attack step two."""
+    if isinstance(spec, Annotator):
+        if spec.method == "pretrained":
+            return 5.5e9 * (spec.labelled + spec.pool)
+        batch = spec.batch_labelled + spec.batch_pool
+        passes = {"vanilla-co-training": 6, "deep-co-training": 16, "fixmatch": 3 + spec.batch_pool / batch}
+        return _forward(spec) * (spec.updates * batch * passes.get(spec.method, 3) + spec.pool)
+    if isinstance(spec, Robust):
+        return (
+            _forward(spec) * spec.updates * spec.batch_size * (2 * spec.steps + (7 if spec.method == "trades" else 3))
+        )
+    if isinstance(spec, Evaluation):  # about half of the images last long
+        steps = {"strong": 290, "autoattack": 9000}.get(spec.attack) or int(spec.attack.removeprefix("pgd-"))
+        return _forward(spec.model) * spec.images * (steps + 4)
+    assert isinstance(spec, Mining)
+    return spec.epochs * spec.images * spec.depth * spec.width**2 * (6 + 4 * spec.width / spec.batch_size)
+
+
+def _family(spec: Spec) -> str:
+    return str(getattr(spec.model if isinstance(spec, Evaluation) else spec, "network", spec.kind))
+
+
+class Clock:
+    """Estimates times from the speed of the stored runs on a `"cpu"` or on `"cuda"`."""
+
+    def __init__(self, store: Store, device: str) -> None:
+        self.device, rates = device, dict[str, list[float]]()
+        for record in store.records():
+            if record["hardware"]["device"] == device and record["seconds"] >= 5:
+                try:
+                    spec = from_json(record["spec"])
+                except (TypeError, KeyError, ValueError):  # an option of a newer release
+                    continue
+                rates.setdefault(_family(spec), []).append(operations(spec) / record["seconds"])
+        self.rates = {family: statistics.median(measured) for family, measured in rates.items()}
+
+    def seconds(self, spec: Spec) -> float:
+        """About how long `spec` takes."""
+        return operations(spec) / self.rates.get(_family(spec), ASSUMED[self.device])
+
+    def total(self, specs: list[Spec]) -> str:
+        """The time for all of `specs`, in words."""
+        assumed = "" if self.rates else " (an assumed speed: nothing has been timed there)"
+        return f"about {duration(sum(map(self.seconds, specs)))} of one {'GPU' if self.device == 'cuda' else 'CPU core'}{assumed}"
+
+
+def device_for(profile: str) -> str:
+    """The kind of device that a profile is meant for."""
+    return "cuda" if profile in ("gpu", "paper") else "cpu"
+
+
+def duration(seconds: float) -> str:
+    """A time in the unit that suits it."""
+    return (
+        f"{max(1, seconds):.0f} s"
+        if seconds < 90
+        else f"{seconds / 60:.0f} min"
+        if seconds < 5400
+        else f"{seconds / 3600:.1f} h"
+    )
