@@ -10,11 +10,12 @@
 # # Which annotator labels best?
 #
 # **The claim (Figures 3 and 5).** Pseudo-labels improve from the pre-determined annotator through
-# self-training and vanilla co-training to deep co-training. On CIFAR-10 the first stays near 73% whatever
-# the pool, while the last climbs from 80% to 90%. On SVHN the figures are 82% against 89% to 92%.
+# self-training and vanilla co-training to deep co-training. On CIFAR-10 the first stays near 73% whatever the
+# pool, while the last climbs from 80% to 90%. On SVHN the figures are 82% against 89% to 92%.
 #
-# Every annotator is a CNN13, or a pair of them, with the same labelled images, augmentation and
-# optimiser. The pool's true labels are used for scoring only. [The methods chapter](annotators.md) defines each annotator.
+# Every annotator is a CNN13, or a pair of them, with the same labelled images, augmentation and optimiser.
+# The pool's true labels are used for scoring only. [The methods chapter](annotators.md) defines each
+# annotator.
 
 # %% tags=["parameters", "hide-input"]
 profile = "laptop"  # smoke, laptop, gpu or paper
@@ -84,8 +85,9 @@ def largest(table):
 study.show(largest, "Bars of pseudo-label accuracy on the largest pool, one for each annotator.", headline=True)
 
 # %% [markdown]
-# Against the size of the pool, this is Figure 3; its orange and dark blue lines alone are Figure 5. The dotted lines are the
-# values that the paper states for those two. They are for the full SVHN, with which the SVHN sample is not comparable.
+# Against the size of the pool, this is Figure 3; its orange and dark blue lines alone are Figure 5. The
+# dotted lines are the values that the paper states for those two. They are for the full SVHN, with which the
+# SVHN sample is not comparable.
 
 # %% tags=["hide-input"]
 STATED = {"cifar": (0.73, 0.90), "svhn": (0.82, 0.92)}

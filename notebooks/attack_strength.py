@@ -9,9 +9,9 @@
 # %% [markdown]
 # # How far does PGD-5 overstate robustness?
 #
-# The paper tests with steps of 0.003 inside a ball of radius 0.031. Five such steps move a pixel by 0.015 at most, less
-# than half of the radius, so the attack is still on its way when it stops. This chapter is not in the paper: it attacks one
-# model, the CNN13 that Madry training makes from the true labels, in several ways.
+# The paper tests with steps of 0.003 inside a ball of radius 0.031. Five such steps move a pixel by 0.015 at
+# most, less than half of the radius, so the attack is still on its way when it stops. This chapter is not in
+# the paper: it attacks one model, the CNN13 that Madry training makes from the true labels, in several ways.
 
 # %% tags=["parameters", "hide-input"]
 profile = "laptop"  # smoke, laptop, gpu or paper
@@ -73,8 +73,9 @@ study.judge(claims, front_page=False)
 # %% [markdown]
 # ## Explore the attack
 #
-# Here PGD takes steps of 2.5 ε ÷ steps, long enough to cross the ball. When CIFAR-10 is on the machine, the figure also
-# attacks the first test image that the shipped model gets right; the perturbation is stretched to fill the range of colours.
+# Here PGD takes steps of 2.5 ε ÷ steps, long enough to cross the ball. When CIFAR-10 is on the machine, the
+# figure also attacks the first test image that the shipped model gets right; the perturbation is stretched to
+# fill the range of colours.
 
 # %% tags=["hide-input"]
 from rctlib import files

@@ -9,8 +9,9 @@
 # %% [markdown]
 # # Explore deep co-training: λ₂ and ε
 #
-# The paper calls λ₂ = λ₃ and ε the force that holds the two networks apart: each network must match its peer's
-# clean prediction on images made to fool that peer, ε away. Turn the force up and see whether they do move apart.
+# The paper calls λ₂ = λ₃ and ε the force that holds the two networks apart: each network must match its
+# peer's clean prediction on images made to fool that peer, ε away. Turn the force up and see whether they do
+# move apart.
 
 # %% tags=["parameters", "hide-input"]
 profile = "laptop"  # smoke, laptop, gpu or paper
@@ -56,7 +57,8 @@ study = Study(grid, profile, train)
 # %% [markdown]
 # ## In the plane
 #
-# The solid and the dashed line are the two networks' boundaries. In JupyterLab the sliders have more stops, and a new one is trained in a few seconds.
+# The solid and the dashed line are the two networks' boundaries. In JupyterLab the sliders have more stops,
+# and a new one is trained in a few seconds.
 
 
 # %% tags=["hide-input"]
@@ -78,7 +80,8 @@ explore(
 # %% [markdown]
 # ## On the SVHN sample
 #
-# On the left is pseudo-label accuracy in percent, with the chosen run framed. On the right its total variation is blue, and that of the others grey.
+# On the left is pseudo-label accuracy in percent, with the chosen run framed. On the right its total
+# variation is blue, and that of the others grey.
 
 # %% tags=["hide-input"]
 sweep = study.table[study.table.part == "svhn"]

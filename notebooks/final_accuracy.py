@@ -12,9 +12,9 @@
 # **The claim (Figure 6).** Robust co-training (RCT) beats robust self-training (RST) in standard and in
 # robust accuracy, across data sets, networks and both kinds of adversarial training.
 #
-# The three methods differ only in who labels the pool: the pre-determined annotator for RST, deep
-# co-training for RCT, and the true labels for the oracle, which bounds what any annotator could gain.
-# For a given seed they share the split, the first weights and the order of the batches.
+# The three methods differ only in who labels the pool: the pre-determined annotator for RST, deep co-training
+# for RCT, and the true labels for the oracle, which bounds what any annotator could gain. For a given seed
+# they share the split, the first weights and the order of the batches.
 
 # %% tags=["parameters", "hide-input"]
 profile = "laptop"  # smoke, laptop, gpu or paper
@@ -80,7 +80,8 @@ study = Study(grid, profile, train)
 # %% [markdown]
 # ## The figure
 #
-# The twelve panels of the paper, turned so that each of its four settings is a row. PGD-5 and PGD-20 follow its protocol, on the whole test set.
+# The twelve panels of the paper, turned so that each of its four settings is a row. PGD-5 and PGD-20 follow
+# its protocol, on the whole test set.
 
 # %% tags=["hide-input"]
 NAMES = {"madry": "Madry", "trades": "TRADES", "cnn13": "CNN13", "resnet10": "ResNet10"}
@@ -110,7 +111,8 @@ def draw(table, tests=("standard", "pgd-5", "pgd-20")):
 study.show(draw, "Twelve panels of standard, PGD-5 and PGD-20 accuracy against pool size, for the oracle, RST and RCT.")
 
 # %% [markdown]
-# The same models under the strong attack. The SVHN models are trained at half the radius that the paper tests at, so they are shown at both.
+# The same models under the strong attack. The SVHN models are trained at half the radius that the paper tests
+# at, so they are shown at both.
 
 # %% tags=["hide-input"]
 study.show(lambda table: draw(table, ["strong", "own"]), "Accuracy under the strong attack against pool size.")

@@ -10,13 +10,13 @@
 # # Does hard mining fit faster?
 #
 # **The claim (the post).** A 1-Lipschitz MLP that always trains on its hardest examples certifies the whole
-# training set at radius 1 after about 256 epochs, where uniform sampling needs about 4,096. The queue fits small
-# radii first, while uniform sampling gives some examples a wide margin early and leaves others behind. On the test
-# set, the queue does worse.
+# training set at radius 1 after about 256 epochs, where uniform sampling needs about 4,096. The queue fits
+# small radii first, while uniform sampling gives some examples a wide margin early and leaves others behind.
+# On the test set, the queue does worse.
 #
 # Certified robust accuracy (CRA) is the share of images whose true score leads by more than $\sqrt2\,r$; see
-# [certificates](background.md#certificates). The queue orders examples by their last loss minus $\alpha$ times the epoch
-# in which it was seen, so an easy example comes up again once it has waited long enough.
+# [certificates](background.md#certificates). The queue orders examples by their last loss minus $\alpha$
+# times the epoch in which it was seen, so an easy example comes up again once it has waited long enough.
 
 # %% tags=["parameters", "hide-input"]
 profile = "laptop"  # smoke, laptop, gpu or paper
@@ -50,7 +50,8 @@ study = Study(grid, profile, train)
 # %% [markdown]
 # ## The figure
 #
-# Each point is a run of its own, with a complete schedule of that many epochs. The lines are not learning curves.
+# Each point is a run of its own, with a complete schedule of that many epochs. The lines are not learning
+# curves.
 
 
 # %% tags=["hide-input"]

@@ -9,12 +9,12 @@
 # %% [markdown]
 # # How much do wrong labels cost?
 #
-# **The claim (Figure 1).** For a fixed amount of extra data, more accurate labels raise both standard
-# and robust accuracy. More data helps when its labels are good, and hurts when they are poor.
+# **The claim (Figure 1).** For a fixed amount of extra data, more accurate labels raise both standard and
+# robust accuracy. More data helps when its labels are good, and hurts when they are poor.
 #
-# No annotator takes part here. A ResNet10 is trained adversarially on the labelled images and a pool,
-# after an exact share of the pool's labels has been moved to another class at random. Every cell gets
-# the same number of updates, so a larger pool brings more data and no more compute.
+# No annotator takes part here. A ResNet10 is trained adversarially on the labelled images and a pool, after
+# an exact share of the pool's labels has been moved to another class at random. Every cell gets the same
+# number of updates, so a larger pool brings more data and no more compute.
 
 # %% tags=["parameters", "hide-input"]
 profile = "laptop"  # smoke, laptop, gpu or paper
@@ -52,8 +52,8 @@ study = Study(grid, profile, train)
 # %% [markdown]
 # ## The figure
 #
-# Each cell is a test accuracy in percent. The pool grows to the right and its labels improve upwards.
-# PGD-5 and PGD-10 follow the paper's protocol, on the whole test set.
+# Each cell is a test accuracy in percent. The pool grows to the right and its labels improve upwards. PGD-5
+# and PGD-10 follow the paper's protocol, on the whole test set.
 
 # %% tags=["hide-input"]
 TRAINING = {"madry": "Madry", "trades": "TRADES"}
@@ -74,8 +74,8 @@ def draw(table, tests=("standard", "pgd-5", "pgd-10")):
 study.show(draw, "Six heatmaps of test accuracy over pool size and label accuracy, for Madry and TRADES training.")
 
 # %% [markdown]
-# The paper's attacks take steps too short to cross the ε-ball, so they [overstate robustness](attack_strength.ipynb).
-# Here are the same models under the strong attack.
+# The paper's attacks take steps too short to cross the ε-ball, so they
+# [overstate robustness](attack_strength.ipynb). Here are the same models under the strong attack.
 
 # %% tags=["hide-input"]
 study.show(lambda table: draw(table, ["strong"]), "Two heatmaps of accuracy under the strong attack.")
@@ -83,7 +83,8 @@ study.show(lambda table: draw(table, ["strong"]), "Two heatmaps of accuracy unde
 # %% [markdown]
 # ## The verdict
 #
-# True labels are compared with the label accuracy nearest to 73%, which is what the paper reports for its baseline annotator.
+# True labels are compared with the label accuracy nearest to 73%, which is what the paper reports for its
+# baseline annotator.
 
 
 # %% tags=["hide-input"]

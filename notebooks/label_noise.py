@@ -9,9 +9,10 @@
 # %% [markdown]
 # # Are an annotator's mistakes like noise?
 #
-# Figure 1 argues from labels of a chosen accuracy, and we make those by moving labels to a random class. A real annotator errs
-# differently: on hard images, and towards classes that look alike. This chapter, which is not in the paper, trains on both kinds
-# at the same label accuracy, rounded to a whole percent. If they differ, the heatmap does not predict what an annotator is worth.
+# Figure 1 argues from labels of a chosen accuracy, and we make those by moving labels to a random class. A
+# real annotator errs differently: on hard images, and towards classes that look alike. This chapter, which is
+# not in the paper, trains on both kinds at the same label accuracy, rounded to a whole percent. If they
+# differ, the heatmap does not predict what an annotator is worth.
 
 # %% tags=["parameters", "hide-input"]
 profile = "laptop"  # smoke, laptop, gpu or paper

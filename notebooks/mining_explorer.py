@@ -9,8 +9,8 @@
 # %% [markdown]
 # # Explore hard mining: α and the radius
 #
-# α is how fast a waiting example gains on the others. Near zero, the queue circles among the hardest examples and forgets
-# the rest. When it is large, every example comes up once an epoch, as in uniform sampling.
+# α is how fast a waiting example gains on the others. Near zero, the queue circles among the hardest examples
+# and forgets the rest. When it is large, every example comes up once an epoch, as in uniform sampling.
 
 # %% tags=["parameters", "hide-input"]
 profile = "laptop"  # smoke, laptop, gpu or paper
@@ -44,7 +44,8 @@ def grid(p):
 study = Study(grid, profile, train)
 
 # %% [markdown]
-# On the left is the share of the training set that is certified at each radius. On the right, the examples are sorted by how often they were drawn.
+# On the left is the share of the training set that is certified at each radius. On the right, the examples
+# are sorted by how often they were drawn.
 
 
 # %% tags=["hide-input"]

@@ -9,9 +9,10 @@
 # %% [markdown]
 # # Does the queue chase wrong labels?
 #
-# The two texts meet here. Hard mining spends its updates on the examples with the highest loss, and a wrongly labelled
-# image is likely to be one of them. This chapter, which is in neither text, trains the AOL MLP on the pre-determined annotator's
-# pseudo-labels and counts where the draws go. Uniform sampling draws wrong labels exactly as often as they occur.
+# The two texts meet here. Hard mining spends its updates on the examples with the highest loss, and a wrongly
+# labelled image is likely to be one of them. This chapter, which is in neither text, trains the AOL MLP on
+# the pre-determined annotator's pseudo-labels and counts where the draws go. Uniform sampling draws wrong
+# labels exactly as often as they occur.
 
 # %% tags=["parameters", "hide-input"]
 profile = "laptop"  # smoke, laptop, gpu or paper

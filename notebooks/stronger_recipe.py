@@ -9,17 +9,19 @@
 # %% [markdown]
 # # Past the bottleneck
 #
-# If pseudo-labels bound robustness, better annotators should lift it. This chapter is not in the paper. It adds
-# two annotators and a stronger way to train on their labels.
+# If pseudo-labels bound robustness, better annotators should lift it. This chapter is not in the paper. It
+# adds two annotators and a stronger way to train on their labels.
 #
-# - **FixMatch** trains on a heavily distorted view of a pool image whenever a lightly shifted view is classified with
-#   confidence. It uses no outside data.
+# - **FixMatch** trains on a heavily distorted view of a pool image whenever a lightly shifted view is
+#   classified with confidence. It uses no outside data.
 # - **pretrained** fits a linear probe on frozen DINOv2 features and smooths it over each image's neighbours.
 #   **It uses outside data**, so it answers a practitioner's question and not the paper's.
-# - **The recipe** is TRADES with λ = 6, soft pseudo-labels, a quarter of each batch from the labelled images, an average of the
-#   weights, and the checkpoint that does best on a held-out tenth of the labels. Each part is a parameter.
+# - **The recipe** is TRADES with λ = 6, soft pseudo-labels, a quarter of each batch from the labelled images,
+#   an average of the weights, and the checkpoint that does best on a held-out tenth of the labels. Each part
+#   is a parameter.
 #
-# RCT is run twice, with the paper's λ and with the recipe's, so that a gain from λ alone is not credited to the labels.
+# RCT is run twice, with the paper's λ and with the recipe's, so that a gain from λ alone is not credited to
+# the labels.
 
 # %% tags=["parameters", "hide-input"]
 profile = "laptop"  # smoke, laptop, gpu or paper
@@ -72,7 +74,8 @@ study = Study(grid, profile, train)
 # %% [markdown]
 # ## The figure
 #
-# Every robust model is a ResNet10 with the same number of updates. \* is not in the paper; † uses outside data.
+# Every robust model is a ResNet10 with the same number of updates. \* is not in the paper; † uses outside
+# data.
 
 # %% tags=["hide-input"]
 TESTS = {
@@ -95,7 +98,8 @@ study.show(draw, "Bars of label, standard and robust accuracy for RCT and for th
 # %% [markdown]
 # ## The verdict
 #
-# These claims are ours. Compute counts the arithmetic of labelling and of robust training together, and leaves out the pretraining of DINOv2.
+# These claims are ours. Compute counts the arithmetic of labelling and of robust training together, and
+# leaves out the pretraining of DINOv2.
 
 
 # %% tags=["hide-input"]

@@ -10,11 +10,12 @@
 # # Do the two networks stay apart?
 #
 # **The claim (Figure 4).** In vanilla co-training the two networks become one function: their "total
-# variance" nears zero after about 350 of 600 epochs. In deep co-training it stays above zero, so
-# each network can still correct the other.
+# variance" nears zero after about 350 of 600 epochs. In deep co-training it stays above zero, so each network
+# can still correct the other.
 #
 # We read total variance as the total variation distance between the two predictions,
-# $\tfrac12 \lVert p_1(x) - p_2(x) \rVert_1$, averaged over 1,000 test images. It is 0 for equal predictions and 1 for disjoint ones.
+# $\tfrac12 \lVert p_1(x) - p_2(x) \rVert_1$, averaged over 1,000 test images. It is 0 for equal predictions
+# and 1 for disjoint ones.
 
 # %% tags=["parameters", "hide-input"]
 profile = "laptop"  # smoke, laptop, gpu or paper
@@ -58,7 +59,8 @@ study = Study(grid, profile, train)
 # %% [markdown]
 # ## The figure
 #
-# An epoch is one pass over the pool. The paper trains for 600; read the horizontal axis to see how much shorter these runs are.
+# An epoch is one pass over the pool. The paper trains for 600; read the horizontal axis to see how much
+# shorter these runs are.
 
 
 # %% tags=["hide-input"]

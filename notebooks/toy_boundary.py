@@ -10,7 +10,8 @@
 # # Why unlabelled data helps
 #
 # **The claim (Figure 2).** A classifier that sees only a few labelled points puts its boundary in the wrong
-# place. Unlabelled points show where the data lies, and an annotator that learns from them labels them better.
+# place. Unlabelled points show where the data lies, and an annotator that learns from them labels them
+# better.
 #
 # The paper draws this by hand. Here a small MLP is really trained, by the code that labels CIFAR-10, on two
 # interleaved half circles with three labels each.
@@ -44,7 +45,8 @@ study = Study(grid, profile, train)
 # %% [markdown]
 # ## The figure
 #
-# Large marks are the labelled points, grey dots are the pool, and the line is the learned boundary. The rows are the first two seeds, not chosen ones.
+# Large marks are the labelled points, grey dots are the pool, and the line is the learned boundary. The rows
+# are the first two seeds, not chosen ones.
 
 
 # %% tags=["hide-input"]
@@ -63,8 +65,9 @@ study.show(
 )
 
 # %% [markdown]
-# Self-training mostly confirms the boundary that it starts from, because it recruits the points that it is already sure of.
-# Deep co-training asks for the same prediction at a pool point and at its adversarial neighbour, which pushes the boundary out of dense regions.
+# Self-training mostly confirms the boundary that it starts from, because it recruits the points that it is
+# already sure of. Deep co-training asks for the same prediction at a pool point and at its adversarial
+# neighbour, which pushes the boundary out of dense regions.
 #
 # ## The verdict
 

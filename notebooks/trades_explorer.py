@@ -9,8 +9,8 @@
 # %% [markdown]
 # # Explore TRADES: λ and ε
 #
-# TRADES asks for the right class at each image, and for the same prediction everywhere within ε of it. λ weighs the second
-# wish against the first, and ε says how far it reaches.
+# TRADES asks for the right class at each image, and for the same prediction everywhere within ε of it. λ
+# weighs the second wish against the first, and ε says how far it reaches.
 
 # %% tags=["parameters", "hide-input"]
 profile = "laptop"  # smoke, laptop, gpu or paper
@@ -54,8 +54,9 @@ study = Study(grid, profile, train)
 # %% [markdown]
 # ## In the plane
 #
-# Each box is the L∞ ball around a training point. A robust classifier keeps its boundary out of the boxes; once boxes of
-# the two classes overlap, it cannot. In JupyterLab the sliders have more stops, and a new one is trained in a second or two.
+# Each box is the L∞ ball around a training point. A robust classifier keeps its boundary out of the boxes;
+# once boxes of the two classes overlap, it cannot. In JupyterLab the sliders have more stops, and a new one
+# is trained in a second or two.
 
 
 # %% tags=["hide-input"]
@@ -77,7 +78,8 @@ explore(
 # %% [markdown]
 # ## On CIFAR-10
 #
-# Each point is a ResNet10 trained on the true labels with its own λ and ε. All are tested by the strong attack at the same radius, 0.031.
+# Each point is a ResNet10 trained on the true labels with its own λ and ε. All are tested by the strong
+# attack at the same radius, 0.031.
 
 # %% tags=["hide-input"]
 sweep = study.table[study.table.part != "toy"].groupby(["eps", "weight", "part"]).accuracy.mean().unstack()

@@ -37,7 +37,7 @@ class AOLLinear(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         weight, device = self.weight, x.device.type
         cast = weight.to(torch.get_autocast_dtype(device)) if torch.is_autocast_enabled(device) else weight
-        scale = (GramSums.apply(cast) + 1e-6).rsqrt()
+        scale: Tensor = (GramSums.apply(cast) + 1e-6).rsqrt()
         # Scaling input j is scaling column j, for less work. The product is taken transposed,
         # so that each feature is contiguous in memory and MaxMin works on whole rows.
         return (cast @ (x.T.to(cast.dtype) * scale.to(cast.dtype)[:, None])).T

@@ -20,7 +20,7 @@ def each(value: Tensor, x: Tensor) -> Tensor:
 
 
 def _length(x: Tensor) -> Tensor:
-    return torch.linalg.vector_norm(x, dim=tuple(range(1, x.ndim)), keepdim=True).clamp(min=1e-30)
+    return x.square().sum(tuple(range(1, x.ndim)), keepdim=True).sqrt().clamp(min=1e-30)
 
 
 def direction(gradient: Tensor, norm: str) -> Tensor:

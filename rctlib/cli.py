@@ -1,9 +1,7 @@
 """The `rct` command. Each subcommand imports what it needs, so that `--help` answers at once."""
 
 import math
-import os
 import re
-import shutil
 import sys
 import tempfile
 import time
@@ -13,7 +11,7 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
-from rctlib import values
+from rctlib import machine, values
 
 STARTED = time.time()
 app = typer.Typer(
@@ -114,13 +112,12 @@ def work(
     if not (todo := store.missing(store.planned(profile and profiles.get(profile).name))):
         print("Nothing is planned. `rct plan` finds the missing runs.")
         return
-    gpu = bool(shutil.which("nvidia-smi")) and os.environ.get("CUDA_VISIBLE_DEVICES") != ""
+    gpu = machine.has_gpu()
     print(f"{len(todo)} runs, {cost.Clock(store, 'cuda' if gpu else 'cpu').total(todo)}.", flush=True)
     if scheduler:
         well = cluster.work(store, scheduler, profile, deadline=deadline)
     else:
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        jobs = jobs or (1 if gpu else max(1, min(cores // threads, len(todo), 8)))
+        jobs = jobs or (1 if gpu else max(1, min(machine.cores() // threads, len(todo), 8)))
         well = worker.work(store, profile, deadline=deadline, jobs=jobs, threads=threads)
     print(f"{len(store.missing(store.planned(profile)))} runs are left.")
     if not well:
@@ -185,7 +182,7 @@ def train(
     force: Force = False,
 ) -> None:
     """Label your own images, train a robust model on them, and report on it."""
-    options = locals() | {"eps": values.radius("eps", eps)}
+    options: dict[str, Any] = locals() | {"eps": values.radius("eps", eps)}
     from rctlib.own import commands
 
     commands.train(**options)
@@ -207,6 +204,7 @@ def evaluate(
 
 def main() -> None:
     """Run the command. A fault in the input ends it with one line and status 1."""
+    machine.share_cores()
     try:
         app(prog_name="rct")
     except (ValueError, OSError, ImportError, ArithmeticError) as error:

@@ -2,7 +2,6 @@
 
 import copy
 import math
-import re
 from collections.abc import Callable, Iterable
 from functools import partial
 
@@ -31,6 +30,12 @@ def share(verdicts: Tensor, attack: str = "none") -> Accuracy:
     return Accuracy(int(verdicts.sum()) / len(verdicts), len(verdicts), attack)
 
 
+def collapsed(predictions: Tensor, y: Tensor) -> bool:
+    """Whether one class takes 95% of the predictions, and more of them than it has labels."""
+    count, commonest = predictions.bincount().max(0)
+    return bool(count >= 0.95 * len(predictions) and count > (y == commonest).sum())
+
+
 def predict(model: nn.Module, x: Array) -> Tensor:
     """Eval-mode logits on the CPU, for any number of images."""
     images = tensors.images(x)
@@ -44,10 +49,9 @@ def accuracy(model: nn.Module, x: Array, y: Array) -> Accuracy:
 
 
 def _stages(attack: str, eps: float, step_size: float | None, classes: int) -> list[Callable[[Search], Tensor]]:
-    if match := re.fullmatch(r"pgd-([1-9]\d*)", attack):
-        steps = int(match[1])
+    if values.attack("attack", attack).startswith("pgd-"):
+        steps = int(attack.removeprefix("pgd-"))
         return [partial(Search.pgd, steps=steps, step_size=2.5 * eps / steps if step_size is None else step_size)]
-    values.choice("attack", attack, ("strong", "autoattack", "pgd-<steps>"))
     if step_size is not None:
         raise ValueError(f"step_size is for the pgd attacks; {attack} chooses its own")
     if attack == "autoattack":
@@ -141,6 +145,29 @@ def robust_accuracy(
     return share(robust, attack)
 
 
+def robust_images_by_radius(
+    model: nn.Module,
+    x: Array,
+    y: Array,
+    *,
+    eps: Iterable[float],
+    attack: str = "strong",
+    norm: str = "linf",
+    seed: int = 0,
+) -> dict[float, Tensor]:
+    """`robust_images` at each radius in `eps`. An image broken at one stays broken at the larger ones."""
+    images = tensors.images(x)
+    labels = tensors.labels(y, len(images)).to(images.device)
+    robust, verdicts = torch.ones(len(images), dtype=torch.bool), {}
+    for radius in sorted(values.listed("eps", eps, partial(values.radius, norm=norm))):
+        if len(left := robust.nonzero()[:, 0]):
+            robust[left] = robust_images(
+                model, images[left], labels[left], eps=radius, attack=attack, norm=norm, seed=seed
+            )
+        verdicts[radius] = robust.clone()
+    return verdicts
+
+
 def accuracy_curve(
     model: nn.Module,
     x: Array,
@@ -151,17 +178,9 @@ def accuracy_curve(
     norm: str = "linf",
     seed: int = 0,
 ) -> dict[float, Accuracy]:
-    """Robust accuracy at each radius in `eps`. An image broken at one stays broken at the larger ones."""
-    images = tensors.images(x)
-    labels = tensors.labels(y, len(images)).to(images.device)
-    robust, curve = torch.ones(len(images), dtype=torch.bool), {}
-    for radius in sorted(values.listed("eps", eps, partial(values.radius, norm=norm))):
-        if len(left := robust.nonzero()[:, 0]):
-            robust[left] = robust_images(
-                model, images[left], labels[left], eps=radius, attack=attack, norm=norm, seed=seed
-            )
-        curve[radius] = share(robust, attack)
-    return curve
+    """Robust accuracy at each radius in `eps`. It never rises with the radius."""
+    verdicts = robust_images_by_radius(model, x, y, eps=eps, attack=attack, norm=norm, seed=seed)
+    return {radius: share(robust, attack) for radius, robust in verdicts.items()}
 
 
 def certified_radii(model: nn.Module, x: Array, y: Array, *, lipschitz: float | None = None) -> Tensor:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -65,7 +66,7 @@ def _fold(model: nn.Module, dtype: torch.dtype) -> Forward:
         if not isinstance(layer, nn.Conv2d):
             layers.append(_fold(layer, dtype))
             continue
-        norm = next(remaining)
+        norm: Any = next(remaining)
         weight, bias = nn.utils.fuse_conv_bn_weights(
             layer.weight,
             layer.bias,
@@ -73,7 +74,7 @@ def _fold(model: nn.Module, dtype: torch.dtype) -> Forward:
             norm.running_var,
             norm.eps,
             norm.weight,
-            norm.bias,  # type: ignore[arg-type]
+            norm.bias,
         )
         conv = partial(
             F.conv2d,

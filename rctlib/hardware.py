@@ -22,7 +22,7 @@ def device_of(model: nn.Module, otherwise: torch.device) -> torch.device:
 def has_bf16(device: torch.device) -> bool:
     """Whether bf16 runs natively. Emulated, it is slower than fp32."""
     if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     features = torch.cpu.get_capabilities() if device.type == "cpu" else {}
     return bool(features.get("avx512_bf16") or features.get("amx_bf16"))
 

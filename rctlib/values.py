@@ -1,6 +1,7 @@
 """Parse and check single settings, which may arrive as text from a command line or YAML."""
 
 import math
+import re
 from collections.abc import Callable, Collection, Iterable
 from fractions import Fraction
 from typing import TypeVar
@@ -59,6 +60,13 @@ def choice(name: str, value: object, options: Collection[str]) -> str:
     if not isinstance(value, str) or value not in options:
         raise ValueError(f"{name} must be one of {', '.join(options)}; got {value!r}")
     return value
+
+
+def attack(name: str, value: object) -> str:
+    """Return `value` if it names an attack for evaluation."""
+    if not re.fullmatch(r"strong|autoattack|pgd-[1-9]\d*", str(value)):
+        raise ValueError(f"{name} must be strong, autoattack, or pgd- and a number of steps; got {value!r}")
+    return str(value)
 
 
 def flag(name: str, value: object) -> bool:

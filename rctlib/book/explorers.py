@@ -70,8 +70,8 @@ def _page(
     for name, options in controls.items():
         parts.append(
             f'<label><span>{html.escape(name)}</span> <input type="range" autocomplete="off" min="0" '
-            f'max="{len(options) - 1}" value="{options.index(start[name])}" data-labels="{"|".join(map(label, options))}">'
-            f"<output>{label(start[name])}</output></label>"
+            f'max="{len(options) - 1}" value="{options.index(start[name])}" '
+            f'data-labels="{"|".join(map(label, options))}"><output>{label(start[name])}</output></label>'
         )
     for choice in itertools.product(*map(enumerate, controls.values())):
         positions, values = zip(*choice, strict=True)

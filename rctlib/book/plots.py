@@ -137,7 +137,7 @@ def lines(
         ax.fill_between(summary.index, summary["min"], summary["max"], color=colour, alpha=0.18, linewidth=0)
         for place in summary.index[summary["mean"].isna()]:
             broken = (own[own[x] == place].status != "missing").any()
-            style = MISSING | {"color": colour} | ({"marker": "x"} if broken else {})
+            style: dict[str, Any] = MISSING | {"color": colour} | ({"marker": "x"} if broken else {})
             ax.plot(place, 0.03 + 0.035 * i, transform=ax.get_xaxis_transform(), scaley=False, **style)
     ax.set_xticks(places, [f"{p / 1000:g}k" if p >= 1000 and not p % 1000 else f"{p:g}" for p in places])
     if len(places) > 1:
@@ -176,7 +176,7 @@ def heatmap(ax: Axes, rows: pd.DataFrame, x: str, y: str, chosen: tuple[float, f
         text = str(status.iloc[row, column])
         ax.text(column + 0.5, row + 0.5, text, ha="center", va="center", color=GREY, style="italic", size=8)
     if chosen:
-        corner = (list(means.columns).index(chosen[0]), list(means.index).index(chosen[1]))
+        corner = (sorted(set(rows[x])).index(chosen[0]), sorted(set(rows[y]), reverse=True).index(chosen[1]))
         ax.add_patch(Rectangle(corner, 1, 1, fill=False, edgecolor=RED, linewidth=3, clip_on=False))
     ax.set_facecolor("0.95")
     ax.grid(False)

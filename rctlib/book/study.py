@@ -9,7 +9,7 @@ import pandas as pd
 from IPython.display import HTML, display
 from matplotlib.figure import Figure
 
-from rctlib import catalogue, values
+from rctlib import catalogue, machine, values
 from rctlib.book import figures, verdicts
 from rctlib.runs import cost, profiles, worker
 from rctlib.runs.profiles import Profile
@@ -86,6 +86,7 @@ class Study:
     """
 
     def __init__(self, grid: Callable[[Profile], Iterable[Cell]], profile: object, train: object) -> None:
+        machine.share_cores()
         self.store, self.train = Store(), values.flag("train", train) and profile != "auto"
         if values.choice("profile", profile, [*profiles.PROFILES, "auto"]) == "auto":
             views = [View.of(p, grid(p), self.store) for p in (profiles.LAPTOP, profiles.GPU, profiles.PAPER)]

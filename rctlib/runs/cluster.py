@@ -4,6 +4,7 @@ import math
 import time
 import uuid
 from pathlib import Path
+from typing import Any
 
 from rctlib import files
 from rctlib.runs import worker
@@ -48,7 +49,7 @@ def work(store: Store, address: str, profile: str | None = None, *, deadline: fl
                 raise FileNotFoundError(
                     f"the workers cannot see {store.root}; set RCT_RUNS to a folder that they share"
                 )
-            futures, specs = {}, {}
+            futures, specs = dict[str, Any](), dict[str, Spec]()
             for rank, spec in enumerate(todo):
                 children = [child for child in todo if child.parent == spec]
                 after = [futures[spec.parent.id]] if spec.parent and spec.parent.id in futures else []

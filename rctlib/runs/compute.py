@@ -13,7 +13,6 @@ from rctlib.runs import artefacts
 from rctlib.runs.spec import Annotator, Evaluation, Mining, Robust, Spec, SplitRun
 from rctlib.runs.store import WEIGHTS, Record, Store
 
-COLLAPSE = 0.95  # a network that gives this share of images one class has collapsed
 GRID = 41  # points along each side of the unit square, for a 2-D toy's decision boundary
 
 Pair = tuple[Tensor, Tensor]
@@ -41,8 +40,8 @@ def _network(spec: SplitRun) -> nn.Module:
     return models.build(spec.network, catalogue.DATA[spec.data].classes, spec.width, spec.dropout)
 
 
-def _status(predictions: Tensor) -> str:
-    return "collapsed" if predictions.bincount().max() >= COLLAPSE * len(predictions) else "ok"
+def _status(predictions: Tensor, y: Tensor) -> str:
+    return "collapsed" if evaluate.collapsed(predictions, y) else "ok"
 
 
 def _boundaries(spec: SplitRun, *networks: nn.Module | None) -> dict[str, list[float]]:
@@ -77,7 +76,7 @@ def _annotator(spec: Annotator, store: Store) -> Record:
     if result.model is not None:
         metrics["test_accuracy"] = evaluate.accuracy(result.model.to(hardware.default_device()), x_test, y_test)
     artefacts.save_labels(store, spec, result.labels, result.probabilities)
-    return {"status": _status(result.labels), "metrics": metrics, "curves": result.curves | boundaries}
+    return {"status": _status(result.labels, y_pool), "metrics": metrics, "curves": result.curves | boundaries}
 
 
 def _robust(spec: Robust, store: Store) -> Record:
@@ -106,7 +105,11 @@ def _robust(spec: Robust, store: Store) -> Record:
     if spec.pool:
         metrics["label_accuracy"] = evaluate.share(labels == y_pool)
     weights.save(store.path(spec, WEIGHTS), weights.of(model))
-    return {"status": _status(predictions), "metrics": metrics, "curves": trained.curves | _boundaries(spec, model)}
+    return {
+        "status": _status(predictions, y_test),
+        "metrics": metrics,
+        "curves": trained.curves | _boundaries(spec, model),
+    }
 
 
 def _evaluation(spec: Evaluation, store: Store) -> Record:
@@ -144,7 +147,7 @@ def _mining(spec: Mining, store: Store) -> Record:
     metrics["accuracy"] = curves["test_cra"][0]
     if (wrong := y != truth).any():
         metrics |= {"wrong_labels": evaluate.share(wrong), "wrong_draws": float(draws[wrong].sum() / draws.sum())}
-    return {"status": _status(evaluate.predict(model, x_test).argmax(1)), "metrics": metrics, "curves": curves}
+    return {"status": _status(evaluate.predict(model, x_test).argmax(1), y_test), "metrics": metrics, "curves": curves}
 
 
 def compute(spec: Spec, store: Store) -> Record:

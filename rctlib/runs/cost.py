@@ -19,7 +19,7 @@ def _forward(spec: SplitRun) -> float:
 
 
 def operations(spec: Spec) -> float:
-    """Roughly the floating-point operations of a run. A training pass counts three forward passes, an attack step two."""
+    """Roughly a run's floating-point operations. Training counts three forward passes, an attack step two."""
     if isinstance(spec, Annotator):
         if spec.method == "pretrained":
             return 5.5e9 * (spec.labelled + spec.pool)
@@ -62,7 +62,8 @@ class Clock:
     def total(self, specs: list[Spec]) -> str:
         """The time for all of `specs`, in words."""
         assumed = "" if self.rates else " (an assumed speed: nothing has been timed there)"
-        return f"about {duration(sum(map(self.seconds, specs)))} of one {'GPU' if self.device == 'cuda' else 'CPU core'}{assumed}"
+        unit = "GPU" if self.device == "cuda" else "CPU core"
+        return f"about {duration(sum(map(self.seconds, specs)))} of one {unit}{assumed}"
 
 
 def device_for(profile: str) -> str:

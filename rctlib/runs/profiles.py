@@ -7,7 +7,7 @@ from rctlib import catalogue, values
 from rctlib.runs.spec import Annotator, Evaluation, Mining, Robust
 
 PAPER_STEP = 0.003  # the step of the paper's test attacks
-RECIPE = {"trades_lambda": 6, "soft": True, "labelled_share": 0.25, "average": 0.99, "keep_best": True}
+RECIPE: dict[str, Any] = {"trades_lambda": 6, "soft": True, "labelled_share": 0.25, "average": 0.99, "keep_best": True}
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,6 @@ must therefore never change. When a method's results change, raise its entry in 
 
 import hashlib
 import json
-import re
 from collections.abc import Callable
 from dataclasses import MISSING, dataclass, field, fields
 from functools import cached_property, partial
@@ -186,7 +185,7 @@ class Evaluation(Spec):
 
     kind = "evaluation"
     model: Robust
-    attack: str = option(lambda _, value: str(value), "strong")
+    attack: str = option(values.attack, "strong")
     eps: float = option(radius, 0.031)
     step_size: float = option(radius, 0.0)  # 0: the attack's own
     images: int = option(count)
@@ -197,8 +196,7 @@ class Evaluation(Spec):
             raise ValueError(f"data is {self.data}, but the model's is {self.model.data}")
         if self.images > (available := entry.validation if self.model.tuning else entry.test):
             raise ValueError(f"images is {self.images:,}, but there are {available:,} to test on")
-        if not re.fullmatch(r"pgd-[1-9]\d*", self.attack):
-            values.choice("attack", self.attack, ("strong", "autoattack", "pgd-<steps>"))
+        if not self.attack.startswith("pgd"):
             self.forget("step_size")
 
 

@@ -1,0 +1,33 @@
+"""Copy the built book's headline figure and claims into the README. `make readme` runs this."""
+
+import json
+import re
+import shutil
+from typing import Any
+
+from rctlib import files
+from rctlib.book import verdicts
+
+SOURCES = ("Fig. 4", "Fig. 5", "Fig. 6", "Post")
+BLOCK = re.compile(r"(?<=<!-- claims -->\n).*(?=<!-- end of claims -->)", re.S)
+
+
+def block(summary: dict[str, Any]) -> str:
+    """The figure, its caption, and the main claims that have been run, in Markdown."""
+    rows = [row for row in summary["claims"] if row["source"] in SOURCES and row["verdict"] != verdicts.NOT_RUN]
+    table = [[name.capitalize() for name in verdicts.COLUMNS], ["---"] * len(verdicts.COLUMNS)]
+    table += [[row[name] for name in verdicts.COLUMNS] for row in rows]
+    waiting = sum(row["verdict"] == verdicts.NOT_RUN for row in summary["claims"])
+    return (
+        f"![Pseudo-label accuracy of each annotator](book/headline.png)\n\n{summary['caption']} "
+        "\\* is not in the paper; † uses outside data.\n\n"
+        + "".join(f"| {' | '.join(row)} |\n" for row in table)
+        + f"\nThe book lists all {len(summary['claims'])} claims, of which {waiting} have not been run.\n"
+    )
+
+
+if __name__ == "__main__":
+    generated, readme = files.PROJECT / "book" / "generated", files.PROJECT / "README.md"
+    text = block(json.loads((generated / "summary.json").read_bytes()))
+    files.write(readme, BLOCK.sub(lambda _: text, readme.read_text("utf-8")).encode())
+    shutil.copy(generated / "headline.png", files.PROJECT / "book")
