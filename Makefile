@@ -7,7 +7,7 @@ book: .venv/installed
 	$(BIN)/rct book
 
 test: .venv/installed
-	$(BIN)/pytest -n 2
+	$(BIN)/pytest -n 2 --dist loadgroup
 
 lint: .venv/installed
 	$(BIN)/ruff check .

@@ -17,7 +17,7 @@ parts:
   - caption: Beyond the papers
     chapters:
       - {file: book/stronger_recipe, title: Past the bottleneck}
-      - {file: book/attack_strength, title: How weak is PGD-5?}
+      - {file: book/attack_strength, title: "How weak is PGD-5?"}
       - {file: book/label_noise, title: Noise against real mistakes}
       - {file: book/mining_wrong_labels, title: Mining wrong labels}
   - caption: Explorers

@@ -94,8 +94,8 @@ def adversarial(
     The rest is not in the paper. `y` may be soft labels, N×classes. If only the first `labelled`
     images have trusted labels, `labelled_share` of each batch can be drawn from them. `average`
     is the decay of a running average of the weights. `keep_best` holds out a tenth of the trusted
-    images, ends on the weights that did best on them under PGD-10, and reports a collapse as
-    `overfitted`.
+    images, ends on the last weights within a standard error of the best on them under PGD-10, and
+    reports a collapse as `overfitted`.
     """
     method = values.choice("method", method, ("trades", "madry", "fast"))
     eps = values.radius("eps", eps, norm)
@@ -140,8 +140,8 @@ def adversarial(
         def judge() -> dict[str, float]:
             x, y = images[held[:500]], hard[held[:500]]
             score = evaluate.robust_accuracy(result, x, y, eps=eps, norm=norm, attack="pgd-10", fast=fast)
-            if score >= best_score:
-                best_score.fill_(score)
+            best_score.clamp_(min=score)
+            if (score + score.interval[1]) / 2 >= best_score:  # within about one standard error, later is better
                 torch._foreach_copy_(list(best.values()), list(result.state_dict().values()))
             return {"held_out_robust": score}
 

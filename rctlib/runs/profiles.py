@@ -78,7 +78,7 @@ class Profile:
         base = {"data": s.data, "labelled": s.labelled, "pool": s.pools[-1], "method": method, "labels": labels}
         base |= {"network": network, "width": s.widths[network], "dropout": self.dropout, "shift": self.shift}
         base |= {"updates": self.robust_updates, "lr": self.robust_lr, "batch_size": self.robust_batch}
-        base |= {"eps": s.eps, "eps_warmup": s.eps_warmup, "steps": self.attack_steps[method]}
+        base |= {"eps": s.eps, "eps_warmup": s.eps_warmup, "steps": self.attack_steps.get(method, 1)}
         if labels:
             base |= {name: getattr(labels, name) for name in ("labelled", "pool", "seed", "tuning")}
         return Robust(**_merged(base, settings))

@@ -1,0 +1,1 @@
+"""Speed beside the peers, and checks that the speed costs no accuracy. Run `make bench`."""

@@ -1,0 +1,163 @@
+"""The built book, in Chromium, with every outside request blocked."""
+
+import json
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+import pytest
+
+from rctlib import files
+from rctlib.book import notebooks, readme
+
+pytestmark = pytest.mark.xdist_group("book")
+
+
+@pytest.fixture(scope="module")
+def book(rct, tmp_path_factory):
+    """Built from the shipped records, with no data set."""
+    folder = tmp_path_factory.mktemp("book")
+    rct("book", "--out", folder / "html", RCT_RUNS=folder / "runs", RCT_DATA=folder / "data")
+    assert not (folder / "runs").exists() and not (folder / "data").exists()
+    return folder / "html"
+
+
+@pytest.fixture(scope="module")
+def browser():
+    playwright = pytest.importorskip("playwright.sync_api")
+    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
+        pytest.skip("chromium is not on the path")
+    with playwright.sync_playwright() as driver:
+        yield driver.chromium.launch(executable_path=chromium, args=["--disable-quic"])
+
+
+@pytest.fixture
+def page(browser):
+    page = browser.new_page()
+    page.outside = []
+    page.route(
+        lambda url: url.startswith("http") and urlsplit(url).hostname != "127.0.0.1",
+        lambda route: (page.outside.append(route.request.url), route.abort()),
+    )
+    yield page
+    page.close()
+
+
+def test_every_notebook_trains_at_smoke_and_the_book_builds(rct, store, tmp_path):
+    rct("book", "--profile", "smoke", "--out", tmp_path / "html")
+    for name in notebooks.names():
+        html = (tmp_path / "html" / "book" / f"{name}.html").read_text("utf-8")
+        assert "data:image/png" in html and "not a result" in html and "All are stored." in html, name
+    assert not store.failures()
+
+
+def test_a_folder_of_other_files_is_not_written_to(rct, tmp_path):
+    (tmp_path / "index.html").write_text("mine")
+    assert "holds something other" in rct("book", "--out", tmp_path, check=False).stderr
+    assert (tmp_path / "index.html").read_text() == "mine"
+
+
+def test_the_readme_has_the_books_claims(book):
+    summary = json.loads((files.PROJECT / "book" / "generated" / "summary.json").read_bytes())
+    shown = readme.BLOCK.search((files.PROJECT / "README.md").read_text("utf-8"))[0]
+    assert shown == readme.block(summary), "run `make readme`"
+
+
+def test_pages_are_whole_clean_and_self_contained(book, page):
+    failed = []
+    page.on("requestfailed", lambda request: failed.append(request.url))
+    pages = sorted((book / "book").rglob("*.html"))
+    assert len(pages) > len(notebooks.names())
+    for path in pages:
+        source = path.read_text("utf-8")
+        assert len(source) < 5e6, path
+        for unwanted in (
+            "injected-parameters",
+            "output stderr",
+            "output stream",
+            "Traceback",
+            str(files.PROJECT),
+            str(book.parent),
+        ):
+            assert unwanted not in source, (path, unwanted)
+        page.set_viewport_size({"width": 380, "height": 800})
+        page.goto(path.as_uri())
+        page.wait_for_function("[...document.querySelectorAll('.math')].every(m => m.querySelector('mjx-container'))")
+        assert page.locator("mjx-merror, article img:not([alt])").count() == 0, path
+        assert page.evaluate("document.documentElement.scrollWidth") <= 380, path
+        for link in page.eval_on_selector_all("a[href]", "links => links.map(a => a.href)"):
+            if (url := urlsplit(link)).scheme == "file":
+                target = Path(unquote(url.path))
+                assert target.exists() and (
+                    not url.fragment or f'id="{unquote(url.fragment)}"' in target.read_text("utf-8")
+                ), (path, link)
+    assert page.outside == failed == []
+
+
+@pytest.mark.parametrize("name", ["trades_explorer", "cotraining_explorer", "mining_explorer", "attack_strength"])
+def test_every_stop_of_every_slider_changes_its_figure(name, book, page):
+    page.goto((book / "book" / f"{name}.html").as_uri())
+    explorers = page.locator(".explorer").all()
+    assert explorers
+    for explorer in explorers:
+        for slider in explorer.locator("input").all():
+            frames = set()
+            for stop in range(stops := int(slider.get_attribute("max")) + 1):
+                slider.fill(str(stop))
+                frames.add(explorer.locator("img:visible").get_attribute("src"))
+            assert len(frames) == stops > 1
+
+
+def test_an_explorer_trains_live_in_jupyterlab(page, store, tmp_path):
+    pytest.importorskip("jupyterlab")
+    shutil.copy(notebooks.locate("trades_explorer"), tmp_path)
+    source = tmp_path / "trades_explorer.py"
+    source.write_text(source.read_text("utf-8").replace("train = True", "train = False"), "utf-8")
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    options = [
+        f"--port={port}",
+        "--ip=127.0.0.1",
+        "--no-browser",
+        "--allow-root",
+        "--IdentityProvider.token=test",
+        "--expose-app-in-browser",
+    ]
+    options += [
+        "--LabApp.news_url=None",
+        "--LabApp.extension_manager=readonly",
+        "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
+    ]
+    private = {name: str(tmp_path / name) for name in ("JUPYTER_CONFIG_DIR", "JUPYTER_RUNTIME_DIR")}
+    server = subprocess.Popen([sys.executable, "-m", "jupyterlab", *options], cwd=tmp_path, env=os.environ | private)
+    try:
+        for _ in range(600):
+            with socket.socket() as probe:
+                if probe.connect_ex(("127.0.0.1", port)) == 0:
+                    break
+            time.sleep(0.1)
+        page.set_default_timeout(120_000)
+        page.set_viewport_size({"width": 1200, "height": 4000})
+        page.goto(f"http://127.0.0.1:{port}/lab?token=test")
+        page.wait_for_selector(".jp-Launcher")
+        page.evaluate(
+            "async () => { await jupyterapp.commands.execute('docmanager:open', {path: 'trades_explorer.py', factory: 'Notebook'}) }"
+        )
+        page.wait_for_function("jupyterapp.shell.currentWidget.sessionContext?.session?.kernel?.status === 'idle'")
+        page.evaluate("() => { jupyterapp.commands.execute('notebook:run-all-cells') }")
+        page.wait_for_selector("img[alt*='λ = 3, ε = 0.06']")
+        before = len(list(store.root.glob("results/*.json")))
+        page.locator(".noUi-handle").nth(1).press("ArrowRight")
+        page.wait_for_selector("img[alt*='λ = 3, ε = 0.08']")
+        assert (
+            len(list(store.root.glob("results/*.json"))) == before + 1
+            and page.locator(".jp-mod-error, [data-mime-type*=stderr]").count() == 0
+        )
+    finally:
+        server.terminate()
+        server.wait()

@@ -1,0 +1,50 @@
+import pandas as pd
+import pytest
+
+from rctlib.book import verdicts
+from rctlib.book.study import Study, cell
+from rctlib.runs import profiles
+
+
+def rows(*accuracies, images=10_000):
+    return pd.DataFrame({"seed": range(len(accuracies)), "accuracy": accuracies, "images": images})
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "verdict"),
+    [
+        (rows(0.8), rows(0.7), "reproduced"),
+        (rows(0.7), rows(0.8), "not reproduced"),
+        (rows(0.72), rows(0.7), "inconclusive at this scale"),
+        (rows(0.72, 0.72, 0.721), rows(0.7, 0.7, 0.701), "reproduced"),
+        (rows(0.6, 0.9, 0.9), rows(0.7, 0.7, 0.7), "inconclusive at this scale"),
+        (rows(0.8, images=50), rows(0.7, images=50), "inconclusive at this scale"),
+        (rows(0.7, 0.99), rows(0.7), "inconclusive at this scale"),
+        (rows(0.8), rows(float("nan")), "not run"),
+    ],
+)
+def test_orderings_allow_for_seeds_and_sampling(a, b, verdict):
+    assert verdicts.higher("", "", a, b).judged("laptop")["verdict"] == verdict
+
+
+def test_only_the_papers_scale_refutes_a_value_and_smoke_shows_nothing():
+    missed, met = (verdicts.within("", "", rows(value), 0.9, 1) for value in (0.8, 0.91))
+    assert [missed.judged(p)["verdict"] for p in ("laptop", "paper")] == [
+        "inconclusive at this scale",
+        "not reproduced",
+    ]
+    assert [met.judged(p)["verdict"] for p in ("laptop", "smoke")] == ["reproduced", "not run"]
+
+
+def test_auto_shows_the_largest_complete_profile_and_a_larger_partial_one(store):
+    def grid(p):
+        return [cell(p.mining("uniform", epochs, depth=len(p.name)), 0) for epochs in (1, 2)]
+
+    def shown_after(profile, n):
+        for entry in grid(profile)[:n]:
+            store.finish(entry["run"], {"status": "ok", "metrics": {}, "curves": {}})
+        return [view.profile.name for view in Study(grid, "auto", True).views]
+
+    assert shown_after(profiles.LAPTOP, 1) == ["laptop"]
+    assert shown_after(profiles.GPU, 1) == ["laptop", "gpu"]
+    assert shown_after(profiles.GPU, 2) == ["gpu"] and not store.planned()

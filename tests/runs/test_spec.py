@@ -1,0 +1,82 @@
+import dataclasses
+
+import pytest
+
+from rctlib import catalogue, files
+from rctlib.runs import spec
+from rctlib.runs.profiles import LAPTOP, PROFILES
+from rctlib.runs.store import Store
+
+
+def test_every_shipped_record_is_whole_and_still_has_its_name():
+    records = Store().records()
+    assert len(records) == len(list((files.PROJECT / "results").glob("*.json"))) > 0
+    assert all(spec.from_json(record["spec"]).id == record["id"] for record in records)
+
+
+def test_the_hash_ignores_what_cannot_change_the_result():
+    assert LAPTOP.robust("cifar", "madry", "cnn13", trades_lambda=6) == LAPTOP.robust("cifar", "madry", "cnn13")
+    assert (
+        LAPTOP.annotator("cifar", "vanilla-co-training", lambda2=3).id
+        == LAPTOP.annotator("cifar", "vanilla-co-training").id
+    )
+    assert LAPTOP.mining("uniform", 32, alpha=1).id == LAPTOP.mining("uniform", "32").id
+    assert len({LAPTOP.robust("cifar", "trades", "cnn13", eps=eps).id for eps in ("8/255", 8 / 255)}) == 1
+
+
+@pytest.mark.parametrize(
+    "run",
+    [
+        LAPTOP.annotator("cifar", "deep-co-training", pool=100),
+        LAPTOP.robust("cifar", "trades", "cnn13", pool=100),
+        LAPTOP.mining("priority", 32),
+    ],
+)
+def test_the_hash_covers_every_number_that_is_kept(run):
+    for field in dataclasses.fields(run):
+        value = getattr(run, field.name)
+        if type(value) in (int, float):
+            other = dataclasses.replace(run, **{field.name: value + 2 if type(value) is int else value / 2 + 0.013})
+            assert (other.id == run.id) == (field.name in ("threshold", "rounds")), field.name
+
+
+def test_the_hash_covers_data_version_and_parent(monkeypatch):
+    def run():
+        return LAPTOP.robust("cifar", "madry", "cnn13", LAPTOP.annotator("cifar", "fixmatch")).id
+
+    ids = [run()]
+    monkeypatch.setitem(spec.VERSIONS, "fixmatch", 2)
+    ids.append(run())
+    monkeypatch.setitem(catalogue.DATA, "cifar10", catalogue.DATA["cifar10"]._replace(fingerprint="other"))
+    assert len({*ids, run()}) == 3
+
+
+def test_a_new_option_at_its_default_leaves_the_hash_alone():
+    @dataclasses.dataclass(frozen=True, kw_only=True)
+    class Later(spec.Mining):
+        extra: int = 3
+
+    settings = {"data": "cifar10", "sampling": "uniform", "images": 100}
+    assert Later(**settings).id == spec.Mining(**settings).id != Later(**settings, extra=4).id
+
+
+@pytest.mark.parametrize("profile", PROFILES.values(), ids=PROFILES)
+def test_specs_round_trip(profile):
+    run = profile.evaluation(
+        profile.robust("svhn", "trades", "cnn13", profile.annotator("svhn", "self-training")), "pgd-5"
+    )
+    assert spec.from_json(run.to_json()) == run
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ({"labelled": 60_000}, "more than the 50,000"),
+        ({"eps": -1}, "eps"),
+        ({"eps": 8}, "8/255"),
+        ({"tuning": True}, "45,000"),
+    ],
+)
+def test_impossible_requests_fail_at_once(settings, cause):
+    with pytest.raises(ValueError, match=cause):
+        LAPTOP.robust("cifar", "madry", "cnn13", **settings)

@@ -1,0 +1,98 @@
+import csv
+import json
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from rctlib import files
+from rctlib.runs import profiles, worker
+
+
+def own_records(store):
+    return [json.loads(path.read_bytes()) for path in store.root.glob("results/*.json")]
+
+
+def test_run_understands_fractions_and_lists(rct, store, tmp_path):
+    settings = ["-p", "eps", "8/255", "-p", "pools", "[40, 50]", "-p", "columns", "4", "-p", "lambda1", "1e-3"]
+    rct("run", "final_accuracy", "-p", "profile", "smoke", *settings, "-p", "train", "false", cwd=tmp_path)
+    models = [spec for spec in store.planned() if spec.kind == "robust"]
+    assert {(spec.eps, spec.pool) for spec in models} == {(8 / 255, 40), (8 / 255, 50)} and not own_records(store)
+    assert 0.001 in {spec.labels.lambda1 for spec in models if spec.labels}
+    assert "image/png" in (tmp_path / "final_accuracy.ipynb").read_text()
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        (["final_accuracy", "-p", "epz", "0.1"], "no parameter epz. Did you mean eps?"),
+        (["final_accuracy", "-p", "eps", "8"], "8/255"),
+        (["hard_mining", "-p", "epochs", "[4, many]"], "epochs must be a number"),
+        (["hard_minig"], "Did you mean hard_mining?"),
+        (["hard_mining", "-p", "alpha"], "-p NAME VALUE"),
+    ],
+)
+def test_bad_input_stops_before_any_training(words, cause, rct, store, tmp_path):
+    done = rct("run", *words, "-p", "profile", "smoke", check=False, cwd=tmp_path)
+    assert done.returncode == 1 and cause in done.stderr and "Traceback" not in done.stderr
+    assert not own_records(store) and not list(tmp_path.glob("*.ipynb"))
+
+
+def test_the_long_form_runs_through_papermill(store, tmp_path):
+    bin, source = Path(sys.executable).parent, files.PROJECT / "notebooks" / "hard_mining.py"
+    notebook = subprocess.run(
+        [bin / "jupytext", "--to", "ipynb", "-o", "-", source], capture_output=True, check=True
+    ).stdout
+    subprocess.run(
+        [bin / "papermill", "-", tmp_path / "out.ipynb", "-p", "profile", "smoke", "-p", "alpha", "1/5"],
+        input=notebook,
+        check=True,
+    )
+    assert {r["spec"]["alpha"] for r in own_records(store) if r["spec"]["sampling"] == "priority"} == {0.2}
+
+
+def test_the_gpu_plan_starts_with_the_headline(rct):
+    lines = rct("plan", "--profile", "gpu").stdout.splitlines()
+    runs = [line.split(", ") for line in lines[:-1]]
+    assert [run[1] for run in runs[:2]] == ["pre-determined", "deep-co-training"] and "pool 46000" in runs[0]
+    assert next(run for run in runs if run[0].startswith("robust"))[2] == "resnet10" and "of one GPU" in lines[-1]
+
+
+def test_results_as_text_and_csv(rct, store):
+    run = profiles.SMOKE.evaluation(profiles.SMOKE.robust("cifar", "madry", "resnet10"), "pgd-5")
+    worker.drain(lambda: [run], store)
+    store.fail(failed := profiles.SMOKE.mining("uniform", 1), "=oops")
+    rows = {row["id"]: row for row in csv.DictReader(rct("results", "--csv").stdout.splitlines())}
+    assert (
+        float(rows[run.id]["accuracy"]) == store.record(run)["metrics"]["accuracy"]
+        and rows[failed.id]["cause"] == "'=oops"
+    )
+    assert re.search(rf"{run.id} .* pgd-5 at 0.031 .*% \[.*%, .*%\] +64", rct("results").stdout)
+
+
+@pytest.mark.parametrize(
+    ("modules", "absent"),
+    [
+        ("rctlib.cli, rctlib.runs.listing, rctlib.runs.cluster", "torch pandas"),
+        ("rctlib.runs.executor, rctlib.runs.worker, rctlib.masking", "IPython ipykernel ipywidgets matplotlib cv2"),
+        ("rctlib.book.study, rctlib.book.plots, rctlib.book.explorers", "torch"),
+    ],
+)
+def test_layers_import_no_more_than_they_need(modules, absent):
+    loaded = subprocess.run(
+        [sys.executable, "-c", f"import sys, {modules}; print(*sys.modules)"],
+        capture_output=True,
+        text=True,
+        check=True,
+    )
+    assert not set(absent.split()) & set(loaded.stdout.split())
+
+
+@pytest.mark.parametrize("page", ["api", "extending", "evaluation"])
+def test_the_manuals_examples_run(page, capsys):
+    text = (files.PROJECT / "book" / "manual" / f"{page}.md").read_text("utf-8")
+    for example in re.findall(r"```python\n(.*?)```", text, re.S):
+        exec(example, {})
+    assert "95% interval" in capsys.readouterr().out

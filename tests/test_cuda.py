@@ -1,0 +1,50 @@
+"""Run these first on a GPU: python -m pytest tests/test_cuda.py"""
+
+import copy
+
+import pytest
+import torch
+
+from rctlib import annotators, attacks, catalogue, evaluate, models, progress, trainers, weights
+
+pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+
+
+@pytest.mark.parametrize("method", ["madry", "trades"])
+def test_graphed_training_matches_the_plain_path(method, smoke, tmp_path):
+    start, scores = models.resnet10(4, 8), []
+    for fast in (True, False):
+        model = copy.deepcopy(start).cuda()
+        trainers.adversarial(model, *smoke[:2], method=method, eps=0.04, steps=3, updates=150, fast=fast)
+        scores.append(evaluate.robust_accuracy(model, *smoke[2:], eps=0.04, fast=fast))
+    assert min(scores) > 0.7 and abs(scores[0] - scores[1]) < 0.15
+    weights.save(tmp_path / "w", weights.of(torch.compile(model)))
+    start.load_state_dict(weights.load(tmp_path / "w")[0], strict=True)
+
+
+@pytest.mark.parametrize("method", catalogue.ANNOTATORS[:5])
+def test_annotators_learn_across_a_pause(method, smoke, tmp_path):
+    x, y = smoke[:2]
+    stops = iter([False] * 20 + [True])
+    with pytest.raises(progress.Paused), progress.Sitting(tmp_path, lambda _: next(stops)):
+        annotators.annotate(method, x[:40], y[:40], x[40:], updates=90, width=8)
+    with progress.Sitting(tmp_path):
+        labels = annotators.annotate(method, x[:40], y[:40], x[40:], updates=90, width=8).labels
+    assert (labels == y[40:]).float().mean() > 0.9
+
+
+@pytest.mark.parametrize("sampling", ["priority", "uniform"])
+def test_lipschitz_training_matches_the_cpu(sampling, smoke):
+    scores = []
+    for device in ("cuda", "cpu"):
+        model = models.aol_mlp(4, 32, 3, size=12)
+        trainers.lipschitz(model, *smoke[:2], sampling=sampling, epochs=30, batch_size=64, device=device)
+        scores.append(evaluate.certified_radii(model.to(device), *smoke[2:]).mean())
+    assert scores[0] == pytest.approx(scores[1], abs=0.05)
+
+
+def test_attacks_match_the_cpu(robust_model, eps, smoke):
+    on_gpu = copy.deepcopy(robust_model).cuda()
+    assert attacks.pgd(on_gpu, *smoke[2:], eps=eps, restarts=2).device == smoke.x_test.device
+    gpu, cpu = (evaluate.robust_accuracy(model, *smoke[:2], eps=eps) for model in (on_gpu, robust_model))
+    assert gpu == pytest.approx(cpu, abs=0.05)

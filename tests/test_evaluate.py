@@ -1,0 +1,125 @@
+import copy
+import json
+import pickle
+
+import pytest
+import torch
+from torch import nn
+
+from rctlib import attacks, evaluate, masking, models, trainers
+
+
+class Then(nn.Module):
+    def __init__(self, model, before=lambda x: x, after=lambda z: z):
+        super().__init__()
+        self.model, self.before, self.after = model, before, after
+
+    def forward(self, x):
+        return self.after(self.model(self.before(x)))
+
+
+@pytest.mark.parametrize("classes", [2, 3, 10])
+@pytest.mark.parametrize(("norm", "dual"), [("linf", 1), ("l2", 2)])
+def test_the_strong_attack_is_exact_on_a_linear_model(classes, norm, dual):
+    model, x = nn.Sequential(nn.Flatten(), nn.Linear(48, classes)), 0.3 + 0.4 * torch.rand(100, 3, 4, 4)
+    with torch.no_grad():
+        weight = model[1].weight
+        model[1].bias.copy_(-0.5 * weight.sum(1))
+        logits = model(x)
+        y = logits.argmax(1)
+        distance = (logits.amax(1, keepdim=True) - logits) / (weight[y, None] - weight).norm(dual, dim=2)
+        distance = distance.nan_to_num(torch.inf).amin(1)
+        eps = float(distance.quantile(0.5))
+        assert torch.equal(evaluate.robust_images(model, x, y, eps=eps, norm=norm), distance > eps)
+
+
+@pytest.mark.parametrize("attack", ["strong", "pgd-5"])
+def test_zero_radius_gives_clean_accuracy(robust_model, smoke, attack):
+    x, y = smoke.x_test, smoke.y_test.index_fill(0, torch.arange(10), 0)
+    assert (
+        evaluate.robust_accuracy(robust_model, x, y, eps=0, attack=attack) == evaluate.accuracy(robust_model, x, y) < 1
+    )
+
+
+def test_scaled_logits_do_not_fool_the_default(robust_model, eps, smoke):
+    plain, scaled = (Then(robust_model, after=lambda z, k=k: z * k) for k in (1, 1000))
+    expected = evaluate.robust_accuracy(plain, *smoke[2:], eps=eps)
+    assert 0 < evaluate.robust_accuracy(scaled, *smoke[2:], eps=eps) <= expected < 1
+    assert evaluate.robust_accuracy(scaled, *smoke[2:], eps=eps, attack="pgd-10") > expected
+
+
+def test_an_attack_cannot_repair_a_mistake(robust_model, smoke):
+    wrong = (evaluate.predict(robust_model, smoke.x_test).argmax(1) + 1) % 4
+    assert evaluate.robust_accuracy(robust_model, smoke.x_test, wrong, eps=0.5) == 0
+
+
+def test_a_model_that_outputs_nan_is_never_right(robust_model, smoke):
+    assert evaluate.accuracy(Then(robust_model, after=lambda z: z * torch.nan), *smoke[2:]) == 0
+
+
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
+def test_it_works_with_gradients_switched_off(robust_model, eps, smoke, mode):
+    expected = evaluate.robust_accuracy(robust_model, *smoke[2:], eps=eps, attack="pgd-5")
+    with mode():
+        x, y = smoke.x_test.clone(), smoke.y_test.clone()
+        assert evaluate.robust_accuracy(robust_model, x, y, eps=eps, attack="pgd-5") == expected
+        assert not torch.equal(attacks.pgd(robust_model, x, y, eps=eps, steps=1), x)
+
+
+def test_a_figure_carries_its_attack_images_and_interval(robust_model, eps, smoke):
+    result = pickle.loads(pickle.dumps(evaluate.robust_accuracy(robust_model, *smoke[2:], eps=eps, attack="pgd-5")))
+    assert (result.attack, result.images) == ("pgd-5", 64) and result.interval[0] < result < result.interval[1]
+    assert json.loads(json.dumps(result)) == result
+
+
+def test_the_curve_falls_from_clean_accuracy_to_zero(robust_model, eps, smoke):
+    curve = evaluate.accuracy_curve(robust_model, *smoke[2:], eps=[0.5, 0, eps], attack="pgd-10")
+    assert curve[0] == evaluate.accuracy(robust_model, *smoke[2:]) > curve[eps] > curve[0.5] == 0
+
+
+@pytest.mark.parametrize("classes", [2, 4])
+def test_the_default_agrees_with_autoattack(smoke, halfway, classes):
+    pytest.importorskip("pyautoattack")
+    model = nn.Sequential(nn.Flatten(), nn.Linear(432, 16), nn.ReLU(), nn.Linear(16, classes))
+    x, y = smoke.x_test[:24], smoke.y_test[:24] % classes
+    trainers.adversarial(
+        model, smoke.x_train, smoke.y_train % classes, eps=0, steps=1, updates=150, lr=0.02, augment=None
+    )
+    eps = halfway(model, classes)
+    ours, theirs = (evaluate.robust_accuracy(model, x, y, eps=eps, attack=name) for name in ("strong", "autoattack"))
+    assert 0 < ours == theirs < 1
+
+
+def test_masked_gradients_are_noticed(robust_model, eps, smoke):
+    x, y = smoke.x_test[:24], smoke.y_test[:24]
+    assert masking.check(robust_model, x, y, eps=eps, queries=60).signs == []
+    rounded = Then(robust_model, before=lambda x: (x * 255).round() / 255)
+    signs = masking.check(rounded, x, y, eps=0.16, queries=100).signs
+    assert "a black-box attack beats a white-box one" in signs
+
+
+def test_a_model_without_gradients_is_refused(robust_model, eps, smoke):
+    with pytest.raises(ValueError, match="no gradient"):
+        evaluate.robust_accuracy(Then(robust_model, before=torch.detach), *smoke[2:], eps=eps)
+
+
+def test_no_certified_image_can_be_broken(smoke):
+    model, (x, y) = models.aol_mlp(4, 32, 3, size=12), smoke[2:]
+    trainers.lipschitz(model, *smoke[:2], epochs=30, batch_size=64, sampling="uniform")
+    radii = evaluate.certified_radii(model, x, y)
+    radius = float(radii.quantile(0.5))
+    assert radius > 0.3 and evaluate.certified_accuracy(model, x, y, radius=radius) == 0.5
+    assert evaluate.robust_images(model, x, y, eps=radius, norm="l2")[radii > radius].all()
+    assert evaluate.robust_accuracy(model, x, y, eps=3 * radius, norm="l2") < 0.5
+
+
+def test_a_certificate_needs_a_known_bound(robust_model, smoke):
+    model = models.aol_mlp(4, 32, 2, size=12)
+    hooked, extended = copy.deepcopy(model), copy.deepcopy(model)
+    hooked.register_forward_hook(lambda module, inputs, scores: 10 * scores)
+    extended.layers.append(nn.Linear(4, 4))
+    for unknown in (robust_model, nn.Sequential(models.Centre(), model), hooked, extended):
+        with pytest.raises(ValueError, match="Lipschitz"):
+            evaluate.certified_accuracy(unknown, *smoke[2:], radius=0.1)
+    vouched = evaluate.certified_radii(hooked, *smoke[2:], lipschitz=10)
+    torch.testing.assert_close(vouched, evaluate.certified_radii(model, *smoke[2:]))

@@ -1,0 +1,87 @@
+import pytest
+import torch
+from torch import nn
+from torch.nn import functional as F
+
+from rctlib import attacks, evaluate, hardware, losses, models, weights
+from rctlib.fastpath import Runner
+
+
+@pytest.fixture(params=[False, True], ids=["fp32", "bf16"])
+def bf16(request, monkeypatch):
+    monkeypatch.setattr(hardware, "has_bf16", lambda device: request.param)
+    return request.param
+
+
+def cosine(a, b):
+    return F.cosine_similarity(*(torch.cat([t.flatten() for t in side]) for side in (a, b)), dim=0)
+
+
+@pytest.mark.parametrize("network", ["cnn13", "resnet10"])
+def test_folding_gives_the_eval_mode_function(network, smoke, bf16):
+    model, (x, y) = models.build(network, 4, 8, dropout=0.5), smoke[2:]
+    for norm in (m for m in model.modules() if isinstance(m, nn.BatchNorm2d)):
+        nn.init.uniform_(norm.weight, -1.5, 1.5), nn.init.normal_(norm.bias, std=0.2)
+        norm.momentum = 1
+    model(x)
+    runner = Runner(model, x)
+    with runner.frozen() as f:
+        grad, _, logits = attacks.gradient(f, attacks.cross_entropy(y), runner.prepare(x))
+    plain_grad, _, plain_logits = attacks.gradient(model.eval(), attacks.cross_entropy(y), x)
+    assert runner.foldable and runner.bf16 == bf16 and grad.dtype == logits.dtype == torch.float32
+    torch.testing.assert_close(logits, plain_logits, atol=0.05 if bf16 else 1e-4, rtol=0)
+    assert cosine([grad], [plain_grad]) > (0.9 if bf16 else 0.9999)
+    torch.testing.assert_close(runner.logits(x), plain_logits, atol=1e-5, rtol=0)
+
+
+@pytest.mark.parametrize("network", ["cnn13", "resnet10", "aol"])
+def test_training_gradients_agree_with_plain_fp32(network, smoke, bf16):
+    model = models.aol_mlp(4, 64, 4, size=12) if network == "aol" else models.build(network, 4, 8)
+    for p in model.parameters():
+        p.data += 0.02 * torch.randn_like(p)
+    fast, plain = (
+        torch.autograd.grad(losses.offset_cross_entropy(f(smoke.x_test), smoke.y_test).mean(), list(model.parameters()))
+        for f in (Runner(model, smoke.x_test, training=True), model)
+    )
+    assert cosine(fast, plain) > (0.95 if bf16 else 0.9999)
+
+
+def test_fast_and_plain_evaluation_agree(robust_model, eps, smoke, bf16):
+    fast, plain = (
+        evaluate.robust_images(robust_model, *smoke[:2], eps=eps, attack="pgd-10", fast=f) for f in (True, False)
+    )
+    assert 0.1 < plain.float().mean() < 0.9 and abs(int(fast.sum() - plain.sum())) <= 8
+
+
+class Awkward(nn.Module):
+    """Fails on channels-last input, and has no bf16 kernel."""
+
+    def __init__(self):
+        super().__init__()
+        self.conv, self.out = nn.Conv2d(3, 4, 3), nn.Linear(400, 4)
+
+    def forward(self, x):
+        flat = self.conv(x).view(len(x), -1)
+        return self.out(flat + torch.from_numpy(flat.detach().numpy() * 0))
+
+
+def test_a_users_module_gets_only_what_is_safe(smoke, bf16):
+    awkward = Runner(Awkward(), smoke.x_test, training=True)
+    assert not (awkward.channels_last or awkward.bf16) and awkward(smoke.x_test).shape == (64, 4)
+    easy = nn.Sequential(nn.Conv2d(3, 4, 12), nn.Flatten())
+    training, attacked = Runner(easy, smoke.x_test, training=True), Runner(easy, smoke.x_test)
+    assert training.channels_last and training.bf16 == bf16 and not attacked.bf16
+
+
+def test_a_hooked_network_is_not_folded(smoke):
+    model = models.cnn13(4, 4)
+    model[2].register_forward_hook(lambda module, inputs, output: output * 2)
+    assert not Runner(model, smoke.x_test).foldable
+
+
+@pytest.mark.parametrize("wrap", [torch.compile, nn.DataParallel])
+def test_weights_of_a_wrapped_model_load_into_a_plain_one(wrap, robust_model, tmp_path):
+    weights.save(tmp_path / "w", weights.of(wrap(robust_model)))
+    plain = models.cnn13(4, 8)
+    plain.load_state_dict(weights.load(tmp_path / "w")[0], strict=True)
+    torch.testing.assert_close(plain.state_dict(), robust_model.cpu().state_dict(), atol=0, rtol=0)
