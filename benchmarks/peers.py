@@ -19,10 +19,22 @@ def sgd(model: nn.Module, lr: float = 0.1) -> torch.optim.SGD:
     return torch.optim.SGD(model.parameters(), lr=lr, momentum=0.9, weight_decay=5e-4)
 
 
+class _Whole(nn.Module):
+    """ART takes an `nn.Sequential` apart, and its TRADES trainer then reads the first layer as the logits."""
+
+    def __init__(self, model: nn.Module) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, x: Tensor) -> Tensor:
+        logits: Tensor = self.model(x)
+        return logits
+
+
 def _classifier(model: nn.Module, x: Tensor) -> PyTorchClassifier:
     device = "gpu" if x.is_cuda else "cpu"
     return PyTorchClassifier(
-        model, nn.CrossEntropyLoss(), (3, 32, 32), 10, sgd(model), clip_values=(0, 1), device_type=device
+        _Whole(model), nn.CrossEntropyLoss(), (3, 32, 32), 10, sgd(model), clip_values=(0, 1), device_type=device
     )
 
 
