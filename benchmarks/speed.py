@@ -30,6 +30,7 @@ Row = dict[str, Any]
 DEVICE = hardware.default_device()
 GPU = DEVICE.type == "cuda"
 SHIPPED = LAPTOP.robust("cifar", "madry", "cnn13")
+NAMES = {"madry": "Madry", "trades": "TRADES", "cnn13": "CNN13", "resnet10": "ResNet10"}
 OURS, TUNED, FP32 = "rctlib", "torchattacks, tuned", "rctlib without bf16"
 
 
@@ -85,7 +86,7 @@ def training() -> Iterator[Row]:
             work = cost.operations(
                 LAPTOP.robust("cifar", method, network, width=width, steps=10, updates=1, batch_size=1)
             )
-            title = f"{'Madry' if method == 'madry' else 'TRADES'}, {'CNN13' if network == 'cnn13' else 'ResNet10'} × {width}"
+            title = f"{NAMES[method]}, {NAMES[network]} × {width}"
             yield {
                 "job": title,
                 "target": 5 if GPU else 2.5 if full else 3,

@@ -51,13 +51,14 @@ study = Study(grid, profile, train)
 # %% tags=["hide-input"]
 def draw(table):
     figure, (ax,) = plots.panels(1, 1, height=1.7)
-    plots.bars(ax, table[table.part == "protocol"], "test accuracy at ε = 0.031")
+    plots.bars(ax, table, "test accuracy at ε = 0.031")
     return figure
 
 
 study.show(
     draw,
     "Bars of one model's accuracy with no attack, under the paper's PGD-5 and PGD-20, and under the strong attack.",
+    only="part == 'protocol'",
 )
 
 
@@ -117,7 +118,7 @@ def frame(eps, n):
     return figure
 
 
-explore(frame, {"ε": radii, "steps": steps}, alt="Robust accuracy against ε", caption=study.caption())
+explore(frame, {"ε": radii, "steps": steps}, alt="Robust accuracy against ε", caption=study.caption("part == 'sweep'"))
 
 # %% [markdown]
 # ## Rerun it

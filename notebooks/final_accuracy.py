@@ -90,7 +90,7 @@ TESTS = {
     "pgd-5": "PGD-5",
     "pgd-20": "PGD-20",
     "strong": "strong",
-    "own": "training-radius strong",
+    "own": "strong (training ε)",
 }
 
 
@@ -99,8 +99,8 @@ def setting(rows):
     return f"{catalogue.DATA[rows.run.iloc[0].data].title}, {NAMES[training]}, {NAMES[network]}"
 
 
-def draw(table, tests=("standard", "pgd-5", "pgd-20")):
-    groups = [rows for _, rows in table[table.test.isin(tests)].groupby(["column", "test"], sort=False)]
+def draw(table):
+    groups = [rows for _, rows in table.groupby(["column", "test"], sort=False)]
     figure, axes = plots.panels(-(-len(groups) // 3), min(3, len(groups)), height=2.2, count=len(groups))
     for ax, rows in zip(axes, groups, strict=True):
         plots.lines(ax, rows, "pool", xlabel="pool size", ylabel=f"{TESTS[rows.test.iloc[0]]} accuracy")
@@ -108,14 +108,18 @@ def draw(table, tests=("standard", "pgd-5", "pgd-20")):
     return plots.legend(figure, table)
 
 
-study.show(draw, "Twelve panels of standard, PGD-5 and PGD-20 accuracy against pool size, for the oracle, RST and RCT.")
+study.show(
+    draw,
+    "Twelve panels of standard, PGD-5 and PGD-20 accuracy against pool size, for the oracle, RST and RCT.",
+    only="test in ['standard', 'pgd-5', 'pgd-20']",
+)
 
 # %% [markdown]
 # The same models under the strong attack. The SVHN models are trained at half the radius that the paper tests
 # at, so they are shown at both.
 
 # %% tags=["hide-input"]
-study.show(lambda table: draw(table, ["strong", "own"]), "Accuracy under the strong attack against pool size.")
+study.show(draw, "Accuracy under the strong attack against pool size.", only="test in ['strong', 'own']")
 
 # %% [markdown]
 # ## The verdict

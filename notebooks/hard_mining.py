@@ -37,8 +37,8 @@ seeds, epochs = listed("seeds", seeds, integer), listed("epochs", epochs, count)
 
 
 def grid(p):
-    for seed in seeds or p.seeds:
-        for budget in epochs or p.mining_epochs:
+    for budget in epochs or p.mining_epochs:
+        for seed in seeds or (p.seeds if budget <= 512 else p.seeds[:1]):
             for sampling in ("priority", "uniform"):
                 if sampling == "uniform" or epochs or budget <= 512:
                     run = p.mining(sampling, budget, alpha=alpha, images=images, width=width, depth=depth, seed=seed)
@@ -101,42 +101,27 @@ def claims(table):
         "Post", f"After {long} epochs it certifies more of it than uniform sampling", queue, uniform, "train_cra_1"
     )
 
-    fitted = table.groupby(["method", "epochs"]).train_cra_1.mean().dropna()
-    needs = {
-        m: min((e for (k, e), cra in fitted.items() if k == m and cra >= 0.999), default=None)
-        for m in set(table.method)
-    }
-    text, longest = "Uniform sampling needs about 16 times the epochs", table[table.status == "ok"].epochs.max()
-    if needs["priority"]:
-        measured = f"{needs['uniform'] or f'over {longest}'} against {needs['priority']}"
-        holds = (needs["uniform"] or 2 * longest) >= 8 * needs["priority"]
-        yield verdicts.Claim("Post", text, measured, queue.train_cra_1.count(), holds, absolute=True)
-    else:
-        yield verdicts.Claim("Post", text)
+    def needs(method, r):
+        means = table[table.method == method].groupby("epochs")[f"train_cra_{r}"].mean()
+        return min(means.index[means >= 0.999], default=None)
 
-    queue, uniform = (at(training, method, first) for method in ("priority", "uniform"))
-    yield verdicts.higher(
-        "Post", f"After {first} epochs the queue leads at radius 36/255", queue, uniform, "train_cra_36/255"
-    )
-    yield verdicts.higher(
-        "Post", f"After {first} epochs uniform sampling leads at radius 1", uniform, queue, "train_cra_1"
-    )
-    yield verdicts.within(
-        "Post",
-        f"After {first} epochs uniform sampling has fitted 80% at 36/255",
-        uniform,
-        0.78,
-        0.82,
-        "train_cra_36/255",
-    )
+    def slower(text, slow, fast, factor):
+        if not fast:
+            return verdicts.Claim("Post", text)
+        longest = table[table.status == "ok"].epochs.max()
+        seeds = int(at(table, "uniform", slow or longest).train_cra_1.count())
+        measured = f"{slow or f'over {longest}'} epochs against {fast}"
+        return verdicts.Claim("Post", text, measured, seeds, (slow or 2 * longest) >= factor * fast, absolute=True)
+
+    yield slower("Uniform sampling needs about 16 times the epochs", needs("uniform", "1"), needs("priority", "1"), 8)
+    yield slower("The queue fits radius 1 later than 36/255", needs("priority", "1"), needs("priority", "36/255"), 2)
+    early, text = at(training, "uniform", first), f"After {first} epochs uniform sampling has"
+    yield verdicts.within("Post", f"{text} some (1%) at radius 1", early, 0.01, 1, "train_cra_1")
+    yield verdicts.within("Post", f"{text} fitted about 80% at 36/255", early, 0.78, 0.82, "train_cra_36/255")
     queue, uniform = (at(table, method, long) for method in ("priority", "uniform"))
-    yield verdicts.higher(
-        "Post",
-        f"After {long} epochs uniform sampling is better on the test set (36/255)",
-        uniform,
-        queue,
-        "test_cra_36/255",
-    )
+    for r in ("36/255", "1"):
+        text = f"After {long} epochs uniform sampling has the higher test CRA at radius {r}"
+        yield verdicts.higher("Post", text, uniform, queue, f"test_cra_{r}")
 
 
 study.judge(claims)

@@ -71,14 +71,20 @@ def draw(table, tests=("standard", "pgd-5", "pgd-10")):
     return figure
 
 
-study.show(draw, "Six heatmaps of test accuracy over pool size and label accuracy, for Madry and TRADES training.")
+study.show(
+    draw,
+    "Six heatmaps of test accuracy over pool size and label accuracy, for Madry and TRADES training.",
+    only="test != 'strong'",
+)
 
 # %% [markdown]
 # The paper's attacks take steps too short to cross the ε-ball, so they
 # [overstate robustness](attack_strength.ipynb). Here are the same models under the strong attack.
 
 # %% tags=["hide-input"]
-study.show(lambda table: draw(table, ["strong"]), "Two heatmaps of accuracy under the strong attack.")
+study.show(
+    lambda table: draw(table, ["strong"]), "Two heatmaps of accuracy under the strong attack.", only="test == 'strong'"
+)
 
 # %% [markdown]
 # ## The verdict

@@ -24,6 +24,10 @@ def _tidy(path: Path) -> list[dict[str, Any]]:
     notebook["cells"] = [c for c in notebook["cells"] if "injected-parameters" not in c["metadata"].get("tags", ())]
     for cell in notebook["cells"]:
         cell["metadata"] = {"tags": cell["metadata"].get("tags", [])}
+        if "parameters" in cell["metadata"]["tags"]:
+            cell["metadata"]["mystnb"] = {
+                f"code_prompt_{verb}": f"{verb.title()} the parameters" for verb in ("show", "hide")
+            }
         if "outputs" in cell:
             cell["outputs"] = [output for output in cell["outputs"] if output["output_type"] != "stream"]
     path.write_text(json.dumps(notebook), encoding="utf-8")
@@ -42,7 +46,7 @@ def _front_page(root: Path) -> dict[str, Any]:
                 summary.setdefault("caption", metadata["rct_headline"])
                 summary.setdefault("figure", {mime: "".join(content) for mime, content in output["data"].items()})
     generated = root / "book" / "generated"
-    files.write(generated / "claims.html", verdicts.html_table(summary["claims"]).encode())
+    files.write(generated / "claims.html", verdicts.html_summary(summary["claims"]).encode())
     files.write(
         generated / "headline.html", (summary["figure"]["text/html"] + figures.caption(summary["caption"])).encode()
     )

@@ -49,7 +49,11 @@ def execute(source: Path, out: Path, parameters: Mapping[str, Any]) -> None:
     os.environ |= {"RCT_PROGRESS": "terminal", "RCT_STATIC": "1"}
     logging.getLogger("papermill").setLevel(logging.ERROR)
     # The kernel keeps this process's terminal, so that progress appears there and not in the notebook.
-    quiet = ["--IPKernelApp.capture_fd_output=False", "--IPKernelApp.log_level=ERROR", "--HistoryManager.enabled=False"]
+    quiet = [
+        "--IPKernelApp.capture_fd_output=False",
+        "--IPKernelApp.log_level=CRITICAL",
+        "--HistoryManager.enabled=False",
+    ]
     partial_out = out.with_name(f".{out.stem}.{os.getpid()}.ipynb")  # a failed run leaves an earlier `out` alone
     try:
         papermill.execute_notebook(

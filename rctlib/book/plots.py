@@ -41,7 +41,8 @@ METHODS = {
 
 def panels(rows: int, columns: int, height: float = 2.8, count: int | None = None) -> tuple[Figure, list[Axes]]:
     """A figure as wide as the page, and its panels (the first `count` of them) row by row."""
-    figure = Figure((min(8.0, 1.5 + 3.5 * columns), height * rows + 0.4), layout="constrained")
+    figure = Figure((min(8.0, 1.5 + 3.5 * columns), height * rows + 0.4))
+    figure.set_layout_engine("constrained", h_pad=0.08, w_pad=0.06)
     grid = figure.add_gridspec(rows, columns)
     return figure, [figure.add_subplot(grid[i]) for i in range(count or rows * columns)]
 
@@ -62,7 +63,7 @@ def legend(figure: Figure, rows: pd.DataFrame, *, holes: bool = True, **marks: d
 def percent(ax: Axes, label: str, title: str = "") -> None:
     """Label the vertical axis, in percent."""
     ax.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
-    ax.yaxis.set_major_formatter(PercentFormatter(1))
+    ax.yaxis.set_major_formatter(lambda share, _: f"{100 * share:.4g}%")
     ax.set(ylabel=label, title=title)
 
 

@@ -66,11 +66,12 @@ class View:
         runs = (self.table.query(only) if only else self.table).drop_duplicates("run")
         done = runs[self.finished[runs.index]]
         data = " and ".join(dict.fromkeys(catalogue.DATA[run.data].title for run in runs.run))
-        machines = ", ".join(sorted({f"{h['name']}, {h['precision']}" for h in done.hardware}))
+        machines = ", ".join(sorted({hardware["name"] for hardware in done.hardware}))
         seeds = sorted(set(done.seed))
         parts = [f"Profile {self.profile.name}", data]
         if seeds:
-            parts += [machines, f"{len(seeds)} seed{'s' * (len(seeds) > 1)} ({', '.join(map(str, seeds))})"]
+            some = " (fewer for some points)" * (done.seed.value_counts().nunique() > 1)
+            parts += [machines, f"seed{'s' * (len(seeds) > 1)} {', '.join(map(str, seeds))}{some}"]
         counts = runs.status.value_counts()
         parts.append(f"{counts.get('ok', 0)} of {len(runs)} runs")
         parts += [f"{counts[status]} {status}" for status in ("missing", "collapsed", "failed") if status in counts]
@@ -90,10 +91,9 @@ class Study:
         self.store, self.train = Store(), values.flag("train", train) and profile != "auto"
         if values.choice("profile", profile, [*profiles.PROFILES, "auto"]) == "auto":
             views = [View.of(p, grid(p), self.store) for p in (profiles.LAPTOP, profiles.GPU, profiles.PAPER)]
-            main = max((i for i, view in enumerate(views) if view.finished.all()), default=0)
-            known = set(views[main].table.run)  # the 2-D toys are the same at every scale
-            larger = [v for v in views[main + 1 :] if set(v.table.run[v.finished]) - known]
-            self.views = [views[main], *larger]
+            # A larger profile has begun once it has a run of its own: the 2-D toys are the same at every scale.
+            begun = views[:1] + [v for v in views[1:] if set(v.table.run[v.finished]) - set(views[0].table.run)]
+            self.views = begun[max((i for i, view in enumerate(begun) if view.finished.all()), default=0) :]
             return
         p = profiles.get(profile)
         if self.train:
@@ -133,10 +133,14 @@ class Study:
         record = self.store.record(run)
         return dict(record["curves"]) if record and record["status"] == "ok" else {}
 
-    def show(self, draw: Callable[[pd.DataFrame], Figure], alt: str, *, headline: bool = False) -> None:
-        """Draw each view, with its caption. The `headline` figure also opens the book."""
+    def show(
+        self, draw: Callable[[pd.DataFrame], Figure], alt: str, *, only: str | None = None, headline: bool = False
+    ) -> None:
+        """Draw each view's cells (those that match `only`), with a caption. The `headline` figure opens the book."""
         for view in self.views:
-            figures.show(draw(view.table), alt, view.caption(), headline=headline)
+            figures.show(
+                draw(view.table.query(only) if only else view.table), alt, view.caption(only), headline=headline
+            )
 
     def judge(self, claims: Callable[[pd.DataFrame], Iterable[verdicts.Claim]], *, front_page: bool = True) -> None:
         """Show a verdict on each claim. Those about the two texts also go on the `front_page`."""

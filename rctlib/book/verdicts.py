@@ -2,10 +2,12 @@
 
 import html
 import math
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 import pandas as pd
+from scipy.special import stdtrit
 
 from rctlib.stats import Z95
 
@@ -43,11 +45,14 @@ def _by_seed(rows: pd.DataFrame, metric: str) -> pd.DataFrame:
     return rows.reindex(columns=["seed", metric, "images"]).dropna().drop_duplicates("seed").set_index("seed")
 
 
-def _estimate(rows: pd.DataFrame, metric: str, seed_spread: float) -> tuple[float, float]:
-    """The mean over seeds and its variance. Seeds share their test images, so sampling noise does not shrink."""
-    mean = float(rows[metric].mean())
-    spread = float(rows[metric].std()) if len(rows) >= 3 else seed_spread
-    return mean, spread**2 / len(rows) + mean * (1 - mean) / float(rows.images.min())
+def _noise(by_seed: "pd.Series[float]", assumed: float, *sides: tuple[float, float]) -> float:
+    """The 95% margin of a mean over seeds, made of accuracies on so many images (`sides`).
+
+    Seeds share their test images, so more of them do not shrink the sampling noise.
+    """
+    k = len(by_seed)
+    seeds = stdtrit(k - 1, 0.975) * by_seed.std() if k >= 3 else Z95 * assumed * math.sqrt(len(sides))
+    return math.sqrt(seeds**2 / k + Z95**2 * sum(share * (1 - share) / images for share, images in sides))
 
 
 def higher(
@@ -59,14 +64,14 @@ def higher(
     *,
     seed_spread: float = SEED_SPREAD,
 ) -> Claim:
-    """The claim that `a` is above `b` on the seeds that both have."""
-    a, b = _by_seed(a, metric), _by_seed(b, metric)
-    if not len(seeds := a.index.intersection(b.index)):
+    """The claim that `a` is above `b`, seed by seed on those that both have."""
+    a, b = _by_seed(a, metric).align(_by_seed(b, metric), "inner")
+    if not len(a):
         return Claim(source, claim)
-    (mean_a, variance_a), (mean_b, variance_b) = (_estimate(rows.loc[seeds], metric, seed_spread) for rows in (a, b))
-    gap, noise = mean_a - mean_b, Z95 * math.sqrt(variance_a + variance_b)
-    measured = f"{mean_a:.1%} against {mean_b:.1%} ({100 * gap:+.1f} ± {100 * noise:.1f})"
-    return Claim(source, claim, measured, len(seeds), gap > 0 if abs(gap) > noise else None)
+    gaps, sides = a[metric] - b[metric], [(rows[metric].mean(), rows.images.min()) for rows in (a, b)]
+    gap, noise = float(gaps.mean()), _noise(gaps, seed_spread, *sides)
+    measured = f"{sides[0][0]:.1%} against {sides[1][0]:.1%} ({100 * gap:+.1f} ± {100 * noise:.1f})"
+    return Claim(source, claim, measured.replace("-", "−"), len(a), gap > 0 if abs(gap) > noise else None)
 
 
 def within(
@@ -79,12 +84,22 @@ def within(
     *,
     seed_spread: float = SEED_SPREAD,
 ) -> Claim:
-    """The claim that a value lies in [low, high]. It holds if the measured interval reaches that range."""
+    """The claim that a value lies in [low, high]. It holds if the measured value does."""
     if not len(rows := _by_seed(rows, metric)):
         return Claim(source, claim)
-    mean, variance = _estimate(rows, metric, seed_spread)
-    noise = Z95 * math.sqrt(variance)
-    return Claim(source, claim, f"{mean:.1%} ± {100 * noise:.1f}", len(rows), low - noise <= mean <= high + noise, True)
+    mean = float(rows[metric].mean())
+    noise = _noise(rows[metric], seed_spread, (mean, rows.images.min()))
+    holds = True if low <= mean <= high else None if low - noise <= mean <= high + noise else False
+    return Claim(source, claim, f"{mean:.1%} ± {100 * noise:.1f}", len(rows), holds, absolute=True)
+
+
+def html_summary(rows: list[dict[str, str]]) -> str:
+    """A count of the verdicts, the claims that have one, and those that were not run, folded."""
+    counts = Counter(row["verdict"] for row in rows)
+    line = ", ".join(f"<b>{counts[v]}</b> {v}" for v in (REPRODUCED, REFUTED, INCONCLUSIVE, NOT_RUN))
+    run, waiting = ([row for row in rows if (row["verdict"] == NOT_RUN) == flag] for flag in (False, True))
+    folded = f"<details><summary>The claims that have not been run</summary>{html_table(waiting)}</details>"
+    return f"<p>Of {len(rows)} claims: {line}.</p>{html_table(run)}{folded * bool(waiting)}"
 
 
 def html_table(rows: Iterable[Mapping[str, str]]) -> str:

@@ -164,7 +164,7 @@ LAPTOP = replace(
     strong_images=1000,
     mining_images=2048,
     mining_width=256,
-    mining_epochs=(32, 64, 128, 256, 512, 1024),
+    mining_epochs=(32, 64, 128, 256, 512, 1024, 2048),
 )
 _TINY = Source("smoke", 40, (80, 160), {"cnn13": 8, "resnet10": 4}, 12, 12, (16, 16))
 SMOKE = replace(

@@ -146,7 +146,8 @@ def test_an_explorer_trains_live_in_jupyterlab(page, store, tmp_path):
         page.goto(f"http://127.0.0.1:{port}/lab?token=test")
         page.wait_for_selector(".jp-Launcher")
         page.evaluate(
-            "async () => { await jupyterapp.commands.execute('docmanager:open', {path: 'trades_explorer.py', factory: 'Notebook'}) }"
+            "options => { jupyterapp.commands.execute('docmanager:open', options) }",
+            {"path": source.name, "factory": "Notebook"},
         )
         page.wait_for_function("jupyterapp.shell.currentWidget.sessionContext?.session?.kernel?.status === 'idle'")
         page.evaluate("() => { jupyterapp.commands.execute('notebook:run-all-cells') }")
