@@ -101,7 +101,7 @@ def frame(eps, n):
     ax.axvline(eps * 255, **plots.STATED)
     here = sweep[(sweep.steps == n) & (sweep.eps == eps)].accuracy.mean()
     plots.percent(ax, "robust accuracy", f"PGD-{n} at {label(eps)}: {plots.number(here)}")
-    ax.set(xlabel="ε × 255", ylim=(0, None))
+    ax.set(xlabel="ε × 255", xlim=(0, 270 * max(radii)), ylim=(0, None))
     for picture in pictures:
         adversarial = attacks.pgd(model, image, truth, eps=eps, steps=n, seed=0)
         before, after = (

@@ -80,8 +80,8 @@ study = Study(grid, profile, train)
 # %% [markdown]
 # ## The figure
 #
-# The twelve panels of the paper, turned so that each of its four settings is a row. PGD-5 and PGD-20 follow
-# its protocol, on the whole test set.
+# The twelve panels of test accuracy, turned so that each of its four settings is a row. PGD-5 and PGD-20
+# follow its protocol, on the whole test set.
 
 # %% tags=["hide-input"]
 NAMES = {"madry": "Madry", "trades": "TRADES", "cnn13": "CNN13", "resnet10": "ResNet10"}
@@ -90,7 +90,7 @@ TESTS = {
     "pgd-5": "PGD-5",
     "pgd-20": "PGD-20",
     "strong": "strong",
-    "own": "strong (training ε)",
+    "own": "strong at training ε",
 }
 
 
@@ -103,7 +103,7 @@ def draw(table):
     groups = [rows for _, rows in table.groupby(["column", "test"], sort=False)]
     figure, axes = plots.panels(-(-len(groups) // 3), min(3, len(groups)), height=2.2, count=len(groups))
     for ax, rows in zip(axes, groups, strict=True):
-        plots.lines(ax, rows, "pool", xlabel="pool size", ylabel=f"{TESTS[rows.test.iloc[0]]} accuracy")
+        plots.lines(ax, rows, "pool", xlabel="pool size", ylabel=TESTS[rows.test.iloc[0]])
         ax.set_title(setting(rows), size=8.5)
     return plots.legend(figure, table)
 

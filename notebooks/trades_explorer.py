@@ -105,6 +105,8 @@ def tradeoff(weight, eps):
     plots.percent(ax, "strong-attack accuracy", f"λ = {weight:g}, ε = {label(eps)}: {result}")
     ax.xaxis.set_major_formatter("{x:.0%}")
     ax.set_xlabel("standard accuracy")
+    if sweep.strong.count() < 2:
+        ax.set(xlim=(0, 1), ylim=(0, 1))
     ax.legend()
     return figure
 

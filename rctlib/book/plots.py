@@ -152,8 +152,10 @@ def lines(
     low, high = ax.get_ylim()
     span, holes = max(high - low, 0.06), rows.groupby(["method", x]).value.mean().isna().any()
     top = (low + high + span) / 2
-    ax.set_ylim(top - span * (1 + holes * 0.06 * (len(methods) + 1)), top)
-    ax.set_yticks([t for t in ax.get_yticks() if max(0, ax.get_ylim()[0]) <= t <= min(1, top)])
+    foot = holes * (0.035 * len(methods) + 0.03)  # the share of the panel that the marks for holes take
+    ax.set_ylim(top - span / (1 - foot), top)
+    ax.axhspan(ax.get_ylim()[0], top - span, color="0.94", linewidth=0, zorder=1)
+    ax.set_yticks([t for t in ax.get_yticks() if max(0, top - span) <= t <= min(1, top)])
 
 
 def curves(ax: Axes, rows: pd.DataFrame, x: str, y: str, *, scale: float = 1, **style: Any) -> bool:

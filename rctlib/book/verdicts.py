@@ -70,7 +70,7 @@ def higher(
         return Claim(source, claim)
     gaps, sides = a[metric] - b[metric], [(rows[metric].mean(), rows.images.min()) for rows in (a, b)]
     gap, noise = float(gaps.mean()), _noise(gaps, seed_spread, *sides)
-    measured = f"{sides[0][0]:.1%} against {sides[1][0]:.1%} ({100 * gap:+.1f} ± {100 * noise:.1f})"
+    measured = f"{sides[0][0]:.1%} against {sides[1][0]:.1%} ({100 * gap:+.1f}\xa0±\xa0{100 * noise:.1f})"
     return Claim(source, claim, measured.replace("-", "−"), len(a), gap > 0 if abs(gap) > noise else None)
 
 

@@ -14,7 +14,7 @@ def _forward(spec: SplitRun) -> float:
     """Operations in one image's forward pass."""
     area = (catalogue.DATA[spec.data].size / 32) ** 2
     if spec.network == "mlp":
-        return 2e6  # so small that overhead sets the time
+        return 3e5  # so small that overhead sets the time
     return 2 * area * (731e6 * (spec.width / 128) ** 2 if spec.network == "cnn13" else 253e6 * (spec.width / 64) ** 2)
 
 
