@@ -4,7 +4,7 @@ copyright: "2027"
 # Notebooks arrive executed, from papermill.
 execute:
   execute_notebooks: "off"
-exclude_patterns: [".*", _build, dist, notebooks, tests, benchmarks, rctlib, results, book/generated, "*.md", "*.ipynb"]
+exclude_patterns: [".*", _build, book/generated]
 bibtex_bibfiles: [book/references.bib]
 launch_buttons:
   notebook_interface: jupyterlab
@@ -21,6 +21,7 @@ sphinx:
     default_role: literal
     html_css_files: [book.css]
     html_static_path: [book/_static]
+    include_patterns: ["book/**"]  # whatever else a user keeps in the clone is not a page
     html_show_copyright: false
     maximum_signature_line_length: 90
     myst_heading_anchors: 3

@@ -5,7 +5,7 @@ import sys
 from importlib import metadata
 from pathlib import Path
 
-from benchmarks import agreement, speed
+from benchmarks import agreement, profile, scaling, speed
 from benchmarks.speed import FP32, OURS, TUNED, Row
 from rctlib import files, hardware, values
 from rctlib.runs.executor import commit
@@ -19,6 +19,8 @@ JOBS = {
         speed.mining,
         speed.recipe,
         speed.commands,
+        scaling.scaling,
+        profile.profile,
         agreement.precision,
         agreement.attacks,
     )

@@ -111,7 +111,7 @@ def evaluation() -> Iterator[Row]:
 
 def cotraining() -> Iterator[Row]:
     """Deep co-training. Our side also builds its networks and labels the pool."""
-    steps, width = (200, 128) if GPU else (6, 32)
+    steps, width = (200, 128) if GPU else (10, 32)
     (x, y), pool = images(4000), images(80 * steps, test=False)[0]
     pair = nn.ModuleList(models.cnn13(width=width, dropout=0) for _ in range(2)).to(DEVICE)
     ours = partial(
@@ -132,7 +132,7 @@ def cotraining() -> Iterator[Row]:
 
 def mining() -> Iterator[Row]:
     """AOL training with the queue, and the queue's own cost."""
-    for width, n, epochs in ((256, 25_600, 2), (3072, *((25_600, 1) if GPU else (256, 1)))):
+    for width, n, epochs in ((256, 4096, 16), (3072, *((25_600, 1) if GPU else (256, 1)))):
         (x, y), model = images(n), models.aol_mlp(width=width).to(DEVICE)
 
         def baseline() -> None:

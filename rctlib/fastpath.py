@@ -120,26 +120,34 @@ class Runner:
         self.model, self.device = model, hardware.device_of(model, example.device)
         self.dtype = next((p.dtype for p in model.parameters()), torch.float32)
         self.chunk = 1024 if self.device.type == "cuda" else max(8, 2**18 // example[0].numel() // 64 * 64)
-        self.channels_last = self.bf16 = False
         fast = fast and self.dtype == torch.float32
         self.foldable = fast and _foldable(model)
-        with evaluating(model), torch.no_grad(), torch.random.fork_rng([]):
-            trial = example[:2]
-            plain = self(trial)
-            if plain.ndim != 2 or len(plain) != len(trial) or plain.shape[1] < 2:
+        bf16 = fast and hardware.has_bf16(self.device) and (training or self.foldable)
+        if is_aol(model):  # a trial would cost as much as a step
+            self.channels_last, self.bf16 = False, bf16
+            self.classes: int = next(m.classes for m in model.modules() if isinstance(m, aol.Scores))
+        else:
+            self._try(example[:2], fast and example.ndim == 4, bf16)
+
+    @torch.no_grad()
+    def _try(self, x: Tensor, channels_last: bool, bf16: bool) -> None:
+        """Count the classes, and keep each wanted speed-up if it leaves the logits of `x` as they were."""
+
+        def harmless(tolerance: float) -> bool:
+            try:
+                return self.foldable or bool((self(x) - plain).norm() <= tolerance * plain.norm())
+            except (RuntimeError, TypeError):  # a `view` of a channels-last tensor, or no bf16 kernel
+                return False
+
+        self.channels_last = self.bf16 = False
+        with evaluating(self.model), torch.random.fork_rng([]):
+            plain = self(x)
+            if plain.ndim != 2 or len(plain) != len(x) or plain.shape[1] < 2:
                 raise ValueError(f"the model must return logits N×classes; got shape {tuple(plain.shape)}")
-            self.classes = plain.shape[1]
-
-            def harmless(tolerance: float) -> bool:
-                try:
-                    return self.foldable or bool((self(trial) - plain).norm() <= tolerance * plain.norm())
-                except (RuntimeError, TypeError):  # a `view` of a channels-last tensor, or no bf16 kernel
-                    return False
-
-            self.channels_last = fast and example.ndim == 4 and not is_aol(model)
-            self.channels_last = self.channels_last and harmless(1e-2)
-            self.bf16 = fast and hardware.has_bf16(self.device) and (training or self.foldable)
-            self.bf16 = self.bf16 and harmless(1e-1)
+            self.classes, self.channels_last = plain.shape[1], channels_last
+            self.channels_last = channels_last and harmless(1e-2)
+            self.bf16 = bf16
+            self.bf16 = bf16 and harmless(1e-1)
 
     def prepare(self, x: Tensor) -> Tensor:
         """Pixels on the model's device, in the layout that it runs fastest in."""

@@ -1,5 +1,7 @@
 """Ways to draw a batch of indices for a given step."""
 
+import math
+
 import torch
 from torch import Tensor
 
@@ -26,20 +28,19 @@ class Shuffled:
 class PriorityQueue:
     """Every example once, then always those of highest priority.
 
-    Only drawn examples change priority. So the next `LOOKAHEAD` batches all lie among the
-    `LOOKAHEAD · batch` highest now, and only that shortlist is searched at each step.
+    Only drawn examples change priority. So the next `lookahead` batches all lie among the
+    `lookahead · batch` highest now, and only that shortlist is searched at each step.
     """
-
-    LOOKAHEAD = 32
 
     def __init__(self, n: int, batch: int, seed: object, device: torch.device) -> None:
         self.batch = min(batch, n)
+        self.lookahead = max(32, math.isqrt(2 * n // self.batch))  # balances the two searches
         unseen = 1e12  # above any loss
         self.priority = unseen + seeds.permutation(n, seed).to(device, torch.float64)
-        self.shortlist = torch.zeros(min(n, self.LOOKAHEAD * self.batch), dtype=torch.long, device=device)
+        self.shortlist = torch.zeros(min(n, self.lookahead * self.batch), dtype=torch.long, device=device)
 
     def __call__(self, step: int) -> Tensor:
-        if step % self.LOOKAHEAD == 0:
+        if step % self.lookahead == 0:
             self.shortlist.copy_(self.priority.topk(len(self.shortlist), sorted=False).indices)
         return self.shortlist[self.priority[self.shortlist].topk(self.batch, sorted=False).indices]
 

@@ -3,6 +3,7 @@
 import copy
 import math
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 from torch import Tensor, nn
@@ -139,11 +140,12 @@ def adversarial(
 
         def judge() -> dict[str, float]:
             x, y = images[held[:500]], hard[held[:500]]
-            score = evaluate.robust_accuracy(result, x, y, eps=eps, norm=norm, attack="pgd-10", fast=fast)
+            attack = partial(evaluate.robust_accuracy, result, x, y, eps=eps, norm=norm, fast=fast)
+            score = attack(attack="pgd-10")
             best_score.clamp_(min=score)
             if (score + score.interval[1]) / 2 >= best_score:  # within about one standard error, later is better
                 torch._foreach_copy_(list(best.values()), list(result.state_dict().values()))
-            return {"held_out_robust": score}
+            return {"held_out_robust": score, "held_out_one_step": attack(attack="pgd-1")}
 
         curves = loop.fit(
             model,
@@ -159,8 +161,9 @@ def adversarial(
             static=f.foldable,
         )
         model.load_state_dict(best or result.state_dict())
-    scores = curves.get("held_out_robust", [0.0])
-    return Trained(model, curves, overfitted=scores[-1] < max(scores) / 2)
+    # Catastrophic overfitting: PGD-10 leaves far less than it once did, or than a single step does.
+    robust, one_step = (curves.get(name, [0.0]) for name in ("held_out_robust", "held_out_one_step"))
+    return Trained(model, curves, overfitted=robust[-1] < max(*robust, one_step[-1]) / 2 - 0.05)
 
 
 def lipschitz(

@@ -40,6 +40,8 @@ def work(store: Store, address: str, profile: str | None = None, *, deadline: fl
         files.write(token, b"")
         try:
             worker.on_signal(lambda: token.unlink(missing_ok=True))
+            if not client.nthreads():
+                print("Waiting for a worker.", flush=True)
             probe = client.submit(token.exists, pure=False)
             while not probe.done() and token.exists() and time.time() < deadline:  # workers may still be queued
                 time.sleep(0.1)
