@@ -62,9 +62,9 @@ def tables(stored: dict[str, Row]) -> str:
         details += [[row["job"], name, _rate(result), f"{result['start_up']:.1f} s"] for name, result in rates.items()]
     first = stored[next(name for name in JOBS if name in stored)]
     machine, versions = first["hardware"], ", ".join(f"{name} {version}" for name, version in first["versions"].items())
+    ceiling = f" The ceiling is {first['ceiling'] / 1e9:,.0f} GFLOP/s." if "ceiling" in first else ""
     return (
-        f"{machine['name']}, {machine['threads']} threads, {machine['precision']}; {versions}. "
-        f"The ceiling is {first['ceiling'] / 1e9:,.0f} GFLOP/s.\n\n"
+        f"{machine['name']}, {machine['threads']} threads, {machine['precision']}; {versions}.{ceiling}\n\n"
         + _table(
             ["Job", "Against the fastest peer", "Target", "Against the tuned peer", "Without bf16", "Of the ceiling"],
             ratios,
@@ -95,9 +95,10 @@ def main() -> None:
             "hardware": hardware.describe(),
             "versions": versions,
             "commit": commit(),
-            "ceiling": speed.ceiling(),
             "rows": rows,
         }
+        if name == "training":
+            stored[name]["ceiling"] = speed.ceiling()
         files.write(path, json.dumps(stored, indent=1, ensure_ascii=False).encode())
         files.write(files.PROJECT / "book" / "manual" / f"measured-{speed.DEVICE.type}.txt", tables(stored).encode())
 
