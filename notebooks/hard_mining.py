@@ -81,7 +81,10 @@ study.show(
 # %% [markdown]
 # ## The verdict
 #
-# A run counts as having fitted the training set when 99.9% of it is certified at radius 1.
+# A run counts as having fitted the training set when 99.9% of it is certified.
+#
+# An epoch of the `laptop` profile is 8 updates, where the post's is 196. Its shortest runs have therefore
+# barely begun to learn, and say little about the post's claims for 32 epochs.
 
 
 # %% tags=["hide-input"]

@@ -1,5 +1,6 @@
 """The `rct` command. Each subcommand imports what it needs, so that `--help` answers at once."""
 
+import itertools
 import math
 import re
 import sys
@@ -40,7 +41,7 @@ def book(
 def run(
     context: typer.Context,
     notebook: Annotated[str, Argument(help="A notebook's name or file, followed by any number of: -p NAME VALUE")],
-    out: Annotated[Path | None, Option(help="The executed notebook; NOTEBOOK.ipynb by default.")] = None,
+    out: Annotated[Path | None, Option(help="The executed notebook; by default a new file named after it.")] = None,
 ) -> None:
     """Run one notebook through papermill, training what is missing."""
     import yaml
@@ -56,7 +57,8 @@ def run(
         except yaml.YAMLError:
             raise ValueError(f"the value of {name} cannot be read: {text}") from None
     source = notebooks.locate(notebook)
-    out = out or Path(f"{source.stem}.ipynb")
+    names = (Path(f"{source.stem}{f'-{n}' * (n > 1)}.ipynb") for n in itertools.count(1))
+    out = out or next(name for name in names if not name.exists())
     if out.resolve() == source.resolve() or out.suffix != ".ipynb":
         raise ValueError(f"--out must be an .ipynb file other than the notebook itself; got {out}")
     began = time.time()

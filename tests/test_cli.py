@@ -17,11 +17,13 @@ def own_records(store):
 
 def test_run_understands_fractions_and_lists(rct, store, tmp_path):
     settings = ["-p", "eps", "8/255", "-p", "pools", "[40, 50]", "-p", "columns", "4", "-p", "lambda1", "1e-3"]
+    (tmp_path / "final_accuracy.ipynb").write_text("mine")
     rct("run", "final_accuracy", "-p", "profile", "smoke", *settings, "-p", "train", "false", cwd=tmp_path)
     models = [spec for spec in store.planned() if spec.kind == "robust"]
     assert {(spec.eps, spec.pool) for spec in models} == {(8 / 255, 40), (8 / 255, 50)} and not own_records(store)
     assert 0.001 in {spec.labels.lambda1 for spec in models if spec.labels}
-    assert "image/png" in (tmp_path / "final_accuracy.ipynb").read_text()
+    assert "image/png" in (tmp_path / "final_accuracy-2.ipynb").read_text()
+    assert (tmp_path / "final_accuracy.ipynb").read_text() == "mine"
 
 
 @pytest.mark.parametrize(

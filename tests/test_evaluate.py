@@ -98,6 +98,11 @@ def test_masked_gradients_are_noticed(robust_model, eps, smoke):
     assert "a black-box attack beats a white-box one" in signs
 
 
+def test_each_sign_of_masking_has_its_cause():
+    assert masking.Report(many_steps=0.5, one_step=0.3, black_box=0.6, unbounded=0).signs == ["one step beats many"]
+    assert masking.Report(0.5, 0.6, 0.6, unbounded=0.1).signs == ["a large ε does not reach zero"]
+
+
 def test_a_model_without_gradients_is_refused(robust_model, eps, smoke):
     with pytest.raises(ValueError, match="no gradient"):
         evaluate.robust_accuracy(Then(robust_model, before=torch.detach), *smoke[2:], eps=eps)
