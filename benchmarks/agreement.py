@@ -24,10 +24,10 @@ def precision() -> Iterator[Row]:
         for seed in range(3):
             with seeds.seeded(seed):
                 model, lipschitz = models.resnet10(width=16).to(DEVICE), models.aol_mlp(width=256).to(DEVICE)
-            trainers.adversarial(model, x, y, method="madry", eps=EPS, steps=1, updates=300, seed=seed, fast=fast)
+            trainers.adversarial(model, x, y, method="madry", eps=EPS, steps=1, updates=200, seed=seed, fast=fast)
             trainers.lipschitz(lipschitz, x[:2048], y[:2048], sampling="uniform", epochs=64, seed=seed, fast=fast)
             measured = {
-                "ResNet10 × 16 after 300 Madry updates, clean": evaluate.accuracy(model, x_test, y_test),
+                "ResNet10 × 16 after 200 Madry updates, clean": evaluate.accuracy(model, x_test, y_test),
                 "the same under PGD-10, 2,000 images": evaluate.robust_accuracy(
                     model, x_test[:2000], y_test[:2000], eps=EPS, attack="pgd-10"
                 ),

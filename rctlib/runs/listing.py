@@ -28,7 +28,7 @@ def _settings(spec: Record) -> dict[str, Any]:
         own = {"attack": spec["attack"], "attack_eps": spec["eps"], "attack_step_size": spec["step_size"]}
         return _settings(spec["model"]) | own | {"kind": "evaluation"}
     if spec["kind"] == "annotator":
-        return spec
+        return spec | {"network": "probe"} if spec["method"] == "pretrained" else spec
     noise = f"{spec['label_accuracy']:.0%} right" if spec.get("label_accuracy", 1) < 1 else "true"
     labels = spec["labels"]["method"] if spec.get("labels") else noise
     row = {"method": spec.get("sampling"), "train_images": spec.get("images")} | spec
