@@ -166,7 +166,7 @@ def mining() -> Iterator[Row]:
 
 def ladder(method: str) -> list[Evaluation]:
     """Complete schedules of growing length, each scored by PGD-20 at 8/255 on the whole test set."""
-    steps, lengths = (1, (1500, 2500)) if method == "fast" else (10, (1000, 1500))
+    steps, lengths = (1, (1500, 2500)) if method == "fast" else (10, (1000, 2000))
     runs = (LAPTOP.robust("cifar", method, "resnet10", eps=EPS, steps=steps, updates=n) for n in lengths)
     return [LAPTOP.evaluation(run, "pgd-20", eps=EPS, step_size=STEP) for run in runs]
 
@@ -178,7 +178,9 @@ def recipe() -> Iterator[Row]:
         runs = ladder(method)
         worker.drain(lambda runs=runs: list(runs), store)  # type: ignore[misc]
         scores = [(store.record(run) or {})["metrics"]["accuracy"] for run in runs]
-        needed[method] = float(np.interp(0.35, scores, [run.model.updates for run in runs], np.nan, np.nan))
+        # If the peer's longest schedule falls short, it needs at least that long.
+        beyond, short = np.nan if method == "fast" else None, scores[-1] < 0.35
+        needed[method] = float(np.interp(0.35, scores, [run.model.updates for run in runs], np.nan, beyond))
         text = "; ".join(f"{score:.1%} after {run.model.updates:,}" for run, score in zip(runs, scores, strict=True))
         yield {"job": f"Updates to 35%, {'single step' if method == 'fast' else 'PGD-10'}", "target": "", "value": text}
     (x, y), model = images(50_000), models.resnet10(width=16).to(DEVICE)
@@ -191,7 +193,9 @@ def recipe() -> Iterator[Row]:
         OURS: needed["fast"] / updates / rates[OURS]["rate"],
         "peer": needed["madry"] / few / rates["torchattacks"]["rate"],
     }
-    value = f"{spent['peer'] / spent[OURS]:.1f}× ({spent[OURS]:.0f} s against {spent['peer']:.0f} s)"
+    value = (
+        f"{'at least ' * short}{spent['peer'] / spent[OURS]:.1f}× ({spent[OURS]:.0f} s against {spent['peer']:.0f} s)"
+    )
     yield {"job": "Time to 35% under PGD-20, ResNet10 × 16, derived", "target": "10×", "value": value}
 
 

@@ -1,7 +1,5 @@
 """How much arithmetic a run takes, and so about how long."""
 
-import statistics
-
 from rctlib import catalogue
 from rctlib.runs.spec import Annotator, Evaluation, Mining, Robust, Spec, SplitRun, from_json
 from rctlib.runs.store import Store
@@ -53,7 +51,8 @@ class Clock:
                 except (TypeError, KeyError, ValueError):  # an option of a newer release
                     continue
                 rates.setdefault(_family(spec), []).append(operations(spec) / record["seconds"])
-        self.rates = {family: statistics.median(measured) for family, measured in rates.items()}
+        # The upper quartile, because some runs shared their machine.
+        self.rates = {family: sorted(measured)[3 * len(measured) // 4] for family, measured in rates.items()}
 
     def seconds(self, spec: Spec) -> float:
         """About how long `spec` takes."""
