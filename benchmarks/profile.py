@@ -43,7 +43,6 @@ def profile() -> Iterator[Row]:
     jobs["Deep co-training"] = partial(
         annotators.annotate, "deep-co-training", x, y, x[:80], updates=4, x_monitor=x[:8], measure_every=4
     )
-    jobs["AOL, 8 × 256"] = partial(trainers.lipschitz, models.aol_mlp(width=256), x, y, epochs=8)
     for name, work in {} if GPU else jobs.items():
         work()
         with Clocked() as clock:
