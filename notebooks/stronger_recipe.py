@@ -17,11 +17,12 @@
 # - **pretrained** fits a linear probe on frozen DINOv2 features and smooths it over each image's neighbours.
 #   **It uses outside data**, so it answers a practitioner's question and not the paper's.
 # - **The recipe** is TRADES with λ = 6, soft pseudo-labels, a quarter of each batch from the labelled images,
-#   an average of the weights, and the checkpoint that does best on a held-out tenth of the labels. Each part
-#   is a parameter.
+#   an average of the weights, and the last checkpoint within noise of the best on a held-out tenth of the
+#   labels. Each part is a parameter.
 #
-# RCT is run twice, with the paper's λ and with the recipe's, so that a gain from λ alone is not credited to
-# the labels.
+# The verdicts compare the recipe with RCT at the paper's λ = 1. A higher λ alone trades standard accuracy for
+# robustness, so only the row *RCT, same λ* can show what the labels add. Where that row is missing, the gain
+# may be λ's.
 
 # %% tags=["parameters", "hide-input"]
 profile = "laptop"  # smoke, laptop, gpu or paper
