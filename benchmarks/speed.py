@@ -19,9 +19,9 @@ from torch.nn import functional as F
 from benchmarks import peers, plain
 from benchmarks.peers import EPS, STEP
 from benchmarks.timing import race
-from rctlib import annotators, data, evaluate, hardware, models, trainers
+from rctlib import annotators, data, evaluate, fastpath, hardware, models, trainers
 from rctlib.runs import artefacts, cost, worker
-from rctlib.runs.profiles import LAPTOP
+from rctlib.runs.profiles import LAPTOP, PROFILES
 from rctlib.runs.spec import Evaluation
 from rctlib.runs.store import Store
 from rctlib.sampling import PriorityQueue
@@ -46,6 +46,12 @@ def without_bf16(work: Callable[[], object]) -> object:
         return work()
 
 
+def as_if_long(work: Callable[[], object], updates: int) -> Callable[[], object]:
+    """Have a few `updates` of ours compiled if a robust run of the `gpu` profile would be."""
+    threshold = fastpath.WORTH_COMPILING * updates / PROFILES["gpu"].robust_updates
+    return mock.patch.object(fastpath, "WORTH_COMPILING", threshold)(work)
+
+
 @cache
 def ceiling() -> float:
     """Operations a second in a bare, wide bf16 convolution."""
@@ -65,7 +71,8 @@ def training() -> Iterator[Row]:
     """Madry and TRADES with PGD-10."""
     for network, width in (("cnn13", 32), ("resnet10", 16), ("cnn13", 128), ("resnet10", 64)):
         full = width > 32
-        batch, steps = (128, 100) if GPU else (32, 1) if full else (128, 2)
+        batch, steps = (128, 8) if GPU else (32, 1) if full else (128, 2)
+        updates = 80 if GPU else steps  # each of our calls records its CUDA graph anew
         (x, y), start = images(batch * steps), models.build(network, 10, width, dropout=0.5).to(DEVICE)
         for method in ("madry", "trades"):
 
@@ -74,15 +81,15 @@ def training() -> Iterator[Row]:
                 return partial(train, model, x, y, method=method, **options)
 
             ours = partial(
-                fresh, trainers.adversarial, eps=EPS, step_size=STEP, epochs=1, batch_size=batch, augment=None
+                fresh, trainers.adversarial, eps=EPS, step_size=STEP, updates=updates, batch_size=batch, augment=None
             )
-            contenders = {OURS: ours(), "ART": fresh(peers.art_train, batch=batch)}
+            contenders = {OURS: as_if_long(ours(), updates), "ART": fresh(peers.art_train, batch=batch)}
             for peer in ("torchattacks", "foolbox")[: 1 + (method == "madry")]:  # foolbox has no KL attack
                 contenders[peer] = fresh(peers.loop_train, batch=batch, peer=peer)
             contenders[TUNED] = fresh(peers.loop_train, batch=batch, peer="torchattacks", tuned=True)
             if not GPU and not full:
                 contenders[FP32] = partial(without_bf16, ours())
-            rates = race(contenders, len(x))
+            rates = race(contenders, len(x), rctlib=batch * updates)
             work = cost.operations(
                 LAPTOP.robust("cifar", method, network, width=width, steps=10, updates=1, batch_size=1)
             )
@@ -97,7 +104,7 @@ def training() -> Iterator[Row]:
 
 def evaluation() -> Iterator[Row]:
     """PGD-20 on the shipped robust model."""
-    model, (x, y) = artefacts.load_model(Store(), SHIPPED).to(DEVICE), images(10_000 if GPU else 384, test=True)
+    model, (x, y) = artefacts.load_model(Store(), SHIPPED).to(DEVICE), images(5000 if GPU else 384, test=True)
     batch = 1000 if GPU else 128
     ours = partial(evaluate.robust_accuracy, model, x, y, eps=EPS, attack="pgd-20", step_size=STEP)
     contenders: dict[str, Callable[[], object]] = {OURS: ours}
@@ -111,7 +118,7 @@ def evaluation() -> Iterator[Row]:
 
 def cotraining() -> Iterator[Row]:
     """Deep co-training. Our side also builds its networks and labels the pool."""
-    steps, width = (200, 128) if GPU else (10, 32)
+    steps, updates, width = (20, 120, 128) if GPU else (10, 10, 32)
     (x, y), pool = images(4000), images(80 * steps, test=False)[0]
     pair = nn.ModuleList(models.cnn13(width=width, dropout=0) for _ in range(2)).to(DEVICE)
     ours = partial(
@@ -120,28 +127,27 @@ def cotraining() -> Iterator[Row]:
         x,
         y,
         pool[:80],
-        updates=steps,
+        updates=updates,
         width=width,
         augment=None,
-        measure_every=steps,
+        measure_every=updates,
         x_monitor=x[:8],
     )
-    rates = race({OURS: ours, "plain baseline": partial(plain.deep_co_training, pair, x, y, pool, 48, 80)}, 128 * steps)
+    baseline = partial(plain.deep_co_training, pair, x, y, pool, 48, 80)
+    rates = race({OURS: as_if_long(ours, updates), "plain baseline": baseline}, 128 * steps, rctlib=128 * updates)
     yield {"job": f"Deep co-training, CNN13 × {width}", "target": 5 if GPU else 2.5, "rates": rates}
 
 
 def mining() -> Iterator[Row]:
     """AOL training with the queue, and the queue's own cost."""
-    for width, n, epochs in ((256, 4096, 16), (3072, *((25_600, 1) if GPU else (256, 1)))):
+    for width, n, epochs in ((256, 4096, 16), (3072, *((15_360, 1) if GPU else (256, 1)))):
         (x, y), model = images(n), models.aol_mlp(width=width).to(DEVICE)
 
         def baseline() -> None:
             plain.aol_with_heap(model.embed(x), y, 8, epochs, 256)
 
-        rates = race(
-            {OURS: partial(trainers.lipschitz, model, x, y, epochs=epochs, lr=0.01), "plain baseline": baseline},
-            n * epochs,
-        )
+        ours = as_if_long(partial(trainers.lipschitz, model, x, y, epochs=epochs, lr=0.01), epochs * n // 256)
+        rates = race({OURS: ours, "plain baseline": baseline}, n * epochs)
         yield {"job": f"AOL with the queue, 8 × {width}", "target": 8 if GPU else 3, "rates": rates}
     x, y = images(25_600)
     uniform = partial(

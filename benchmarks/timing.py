@@ -23,14 +23,17 @@ def seconds(work: Callable[[], object]) -> tuple[float, object]:
     return time.perf_counter() - began, result
 
 
-def race(contenders: Mapping[str, Callable[[], object]], items: int, rounds: int = ROUNDS) -> dict[str, dict[str, Any]]:
-    """Items a second for each contender: median, lowest and highest. The first call's excess is start-up."""
-    runs = [{name: seconds(work) for name, work in contenders.items()} for _ in range(rounds + 1)]
+def race(contenders: Mapping[str, Callable[[], object]], items: int, **own: int) -> dict[str, dict[str, Any]]:
+    """Items a second for each contender: median, lowest and highest. The first call's excess is start-up.
+
+    A contender named in `own` does that many items instead.
+    """
+    runs = [{name: seconds(work) for name, work in contenders.items()} for _ in range(ROUNDS + 1)]
     results = {}
     for name in contenders:
         first, *times = (run[name][0] for run in runs)
-        median = statistics.median(times)
-        results[name] = {"rate": items / median, "low": items / max(times), "high": items / min(times)}
+        median, n = statistics.median(times), own.get(name, items)
+        results[name] = {"rate": n / median, "low": n / max(times), "high": n / min(times)}
         results[name]["start_up"] = max(0, first - median)
         if isinstance(value := runs[-1][name][1], float):
             results[name]["accuracy"] = value

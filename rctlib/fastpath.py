@@ -13,6 +13,7 @@ from rctlib import aol, hardware, models, progress
 from rctlib.tensors import pixels
 
 Forward = Callable[[Tensor], Tensor]
+WORTH_COMPILING = 1e10  # parameters times updates
 
 _KNOWN = (
     *(nn.Sequential, nn.Conv2d, nn.BatchNorm2d, nn.ReLU, nn.LeakyReLU, nn.MaxPool2d, nn.Dropout, nn.Linear),
@@ -52,6 +53,10 @@ def _foldable(model: nn.Module) -> bool:
     )
 
 
+def _convolve(x: Tensor, weight: Tensor, **settings: Any) -> Tensor:
+    return F.conv2d(x.to(weight.dtype), weight, **settings)
+
+
 @torch.no_grad()
 def _fold(model: nn.Module, dtype: torch.dtype) -> Forward:
     """The eval-mode function, with each BatchNorm folded into a copy of its convolution's weights."""
@@ -77,7 +82,7 @@ def _fold(model: nn.Module, dtype: torch.dtype) -> Forward:
             norm.bias,
         )
         conv = partial(
-            F.conv2d,
+            _convolve,
             weight=weight.detach().to(dtype, memory_format=torch.channels_last),
             bias=bias.detach().to(dtype),
             stride=layer.stride,
@@ -85,7 +90,7 @@ def _fold(model: nn.Module, dtype: torch.dtype) -> Forward:
             dilation=layer.dilation,
             groups=layer.groups,
         )
-        layers += [partial(Tensor.to, dtype=dtype), conv]
+        layers.append(conv)
 
     def forward(x: Tensor) -> Tensor:
         for function in layers:
@@ -93,6 +98,17 @@ def _fold(model: nn.Module, dtype: torch.dtype) -> Forward:
         return x
 
     return forward
+
+
+def _apply(f: Forward, x: Tensor) -> Tensor:
+    return f(x)
+
+
+def _fused(f: Forward, x: Tensor) -> Tensor:
+    """`f(x)`, with the layers between its matrix products compiled into one kernel each."""
+    # A worker meets many networks. Without a C compiler, they run uncompiled.
+    with torch._dynamo.config.patch(recompile_limit=64, suppress_errors=True):
+        return torch.compile(_apply, dynamic=False)(f, x)
 
 
 @contextmanager
@@ -111,15 +127,19 @@ class Runner:
     """The three ways to run one model: to train it, to attack it, and for a verdict.
 
     Our own networks get bf16 and channels-last throughout. Any other module gets channels-last
-    if a trial on `example` gives the same logits, and bf16 likewise but in training only.
+    if a trial on `example` gives the same logits, and bf16 likewise but in `training` only.
+    On a GPU, our own networks are compiled if training will take enough `updates` to repay that.
     With `fast=False` everything is plain fp32.
     """
 
-    def __init__(self, model: nn.Module, example: Tensor, *, training: bool = False, fast: bool = True) -> None:
+    def __init__(
+        self, model: nn.Module, example: Tensor, *, training: bool = False, updates: int = 0, fast: bool = True
+    ) -> None:
         hardware.keep_freed_memory()
         self.model, self.device = model, hardware.device_of(model, example.device)
         self.dtype = next((p.dtype for p in model.parameters()), torch.float32)
         self.chunk = 1024 if self.device.type == "cuda" else max(8, 2**18 // example[0].numel() // 64 * 64)
+        self.apply: Callable[[Forward, Tensor], Tensor] = _apply
         fast = fast and self.dtype == torch.float32
         self.foldable = fast and _foldable(model)
         bf16 = fast and hardware.has_bf16(self.device) and (training or self.foldable)
@@ -128,6 +148,9 @@ class Runner:
             self.classes: int = next(m.classes for m in model.modules() if isinstance(m, aol.Scores))
         else:
             self._try(example[:2], fast and example.ndim == 4, bf16)
+        long = updates * sum(p.numel() for p in model.parameters()) >= WORTH_COMPILING
+        if long and (self.foldable or is_aol(model)) and self.bf16 and self.device.type == "cuda":
+            self.apply = _fused
 
     @torch.no_grad()
     def _try(self, x: Tensor, channels_last: bool, bf16: bool) -> None:
@@ -158,7 +181,7 @@ class Runner:
     def __call__(self, x: Tensor, *, exact: bool = False) -> Tensor:
         """Logits in the model's current mode."""
         with torch.autocast(self.device.type, torch.bfloat16, self.bf16 and not exact, cache_enabled=False):
-            logits = self.model(self.prepare(x))
+            logits = (_apply if exact else self.apply)(self.model, self.prepare(x))
         if not isinstance(logits, Tensor):
             raise ValueError(f"the model must return a tensor of logits; got {type(logits).__name__}")
         return logits.to(self.dtype)
@@ -167,7 +190,8 @@ class Runner:
     def frozen(self) -> Iterator[Forward]:
         """The model in eval mode, for gradients with respect to its input."""
         with evaluating(self.model), torch.inference_mode(False), torch.autocast(self.device.type, enabled=False):
-            yield _fold(self.model, torch.bfloat16 if self.bf16 else self.dtype) if self.foldable else self
+            dtype = torch.bfloat16 if self.bf16 else self.dtype
+            yield partial(self.apply, _fold(self.model, dtype)) if self.foldable else self
 
     def chunks(self, n: int) -> list[Tensor]:
         """Indices that cover `range(n)` in order, then repeat the last to reach a round size.

@@ -110,7 +110,7 @@ def adversarial(
     total = loop.length(epochs, updates, per_epoch, 2500)
 
     with loop.placed(model, device) as device:
-        f, images = Runner(model, images, training=True, fast=fast), images.to(device)
+        f, images = Runner(model, images, training=True, updates=total, fast=fast), images.to(device)
         targets = _targets(y, len(images), f.classes).to(device)
         hard = targets if targets.ndim == 1 else targets.argmax(1)
         first, held = torch.arange(trusted), torch.arange(0)
@@ -199,7 +199,7 @@ def lipschitz(
             # Nothing is augmented, so a narrow model's fixed projection is needed once only.
             inputs = torch.cat([model.embed(pixels(block).to(model.basis)) for block in inputs.split(1024)])
             network = model.layers
-        f = Runner(network, inputs, training=True, fast=fast)
+        f = Runner(network, inputs, training=True, updates=schedule.updates, fast=fast)
         labels = tensors.labels(y, len(images), f.classes).to(device)
         sampler = (PriorityQueue if mining else Shuffled)(len(images), batch_size, seed, device)
         state = {"draws": torch.zeros(len(images), dtype=torch.long, device=device)}

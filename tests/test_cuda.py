@@ -5,7 +5,7 @@ import copy
 import pytest
 import torch
 
-from rctlib import annotators, attacks, catalogue, evaluate, models, progress, trainers, weights
+from rctlib import annotators, attacks, catalogue, evaluate, fastpath, models, progress, trainers, weights
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
@@ -20,6 +20,16 @@ def test_graphed_training_matches_the_plain_path(method, smoke, tmp_path):
     assert min(scores) > 0.7 and abs(scores[0] - scores[1]) < 0.15
     weights.save(tmp_path / "w", weights.of(torch.compile(model)))
     start.load_state_dict(weights.load(tmp_path / "w")[0], strict=True)
+
+
+def test_compiled_gradients_match_the_plain_path(smoke):
+    start, x, found = models.cnn13(4, 16, dropout=0).cuda(), smoke.x_train[:64].cuda(), []
+    for fast in (True, False):
+        f = fastpath.Runner(copy.deepcopy(start), x, training=True, updates=10**9, fast=fast)
+        with f.frozen() as target:
+            by_input = attacks.gradient(target, lambda z: z[:, 0], f.prepare(x))[0]
+        found.append((by_input, torch.autograd.grad(f(x).square().mean(), f.model[1].weight)[0]))
+    assert all(torch.cosine_similarity(a.flatten(), b.flatten(), 0) > 0.9 for a, b in zip(*found, strict=True))
 
 
 @pytest.mark.parametrize("method", catalogue.ANNOTATORS[:5])

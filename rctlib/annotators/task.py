@@ -60,7 +60,7 @@ class Task:
                     getattr(layer, "reset_parameters", lambda: None)()
             else:
                 model = self.model()
-        runner = Runner(model.to(self.device), self.x, training=True, fast=self.fast)
+        runner = Runner(model.to(self.device), self.x, training=True, updates=self.updates, fast=self.fast)
         labels(self.y, len(self.y), runner.classes, "y_labelled")
         return runner
 
