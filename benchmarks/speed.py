@@ -146,7 +146,7 @@ def mining() -> Iterator[Row]:
         def baseline() -> None:
             plain.aol_with_heap(model.embed(x), y, 8, epochs, 256)
 
-        ours = as_if_long(partial(trainers.lipschitz, model, x, y, epochs=epochs, lr=0.01), epochs * n // 256)
+        ours = partial(trainers.lipschitz, model, x, y, epochs=epochs, lr=0.01)
         rates = race({OURS: ours, "plain baseline": baseline}, n * epochs)
         yield {"job": f"AOL with the queue, 8 × {width}", "target": 8 if GPU else 3, "rates": rates}
     x, y = images(25_600)

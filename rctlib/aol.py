@@ -17,7 +17,8 @@ class GramSums(torch.autograd.Function):
     def forward(ctx: Any, weight: Tensor) -> Tensor:
         gram = weight.T @ weight
         ctx.save_for_backward(weight, gram)
-        return gram.abs().sum(1).to(torch.promote_types(weight.dtype, torch.float32))
+        # Without the copy, the cast may return its input, and PyTorch 2.11's compiler then drops the gradient.
+        return gram.abs().sum(1).to(torch.promote_types(weight.dtype, torch.float32), copy=True)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> Tensor:  # type: ignore[override]

@@ -1,5 +1,6 @@
 """Run a model as fast as is safe for it, without changing it."""
 
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -105,9 +106,10 @@ def _apply(f: Forward, x: Tensor) -> Tensor:
 
 
 def _fused(f: Forward, x: Tensor) -> Tensor:
-    """`f(x)`, with the layers between its matrix products compiled into one kernel each."""
+    """`f(x)`, with the layers between its convolutions compiled into one kernel each."""
     # A worker meets many networks. Without a C compiler, they run uncompiled.
-    with torch._dynamo.config.patch(recompile_limit=64, suppress_errors=True):
+    with torch._dynamo.config.patch(recompile_limit=64, suppress_errors=True), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "TensorFloat32")  # advice on fp32 products; ours are in bf16
         return torch.compile(_apply, dynamic=False)(f, x)
 
 
@@ -128,7 +130,7 @@ class Runner:
 
     Our own networks get bf16 and channels-last throughout. Any other module gets channels-last
     if a trial on `example` gives the same logits, and bf16 likewise but in `training` only.
-    On a GPU, our own networks are compiled if training will take enough `updates` to repay that.
+    On a GPU, our convolutional networks are compiled if training will take enough `updates` to repay that.
     With `fast=False` everything is plain fp32.
     """
 
@@ -149,7 +151,7 @@ class Runner:
         else:
             self._try(example[:2], fast and example.ndim == 4, bf16)
         long = updates * sum(p.numel() for p in model.parameters()) >= WORTH_COMPILING
-        if long and (self.foldable or is_aol(model)) and self.bf16 and self.device.type == "cuda":
+        if long and self.foldable and self.bf16 and self.device.type == "cuda":
             self.apply = _fused
 
     @torch.no_grad()

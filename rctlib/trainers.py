@@ -199,7 +199,7 @@ def lipschitz(
             # Nothing is augmented, so a narrow model's fixed projection is needed once only.
             inputs = torch.cat([model.embed(pixels(block).to(model.basis)) for block in inputs.split(1024)])
             network = model.layers
-        f = Runner(network, inputs, training=True, updates=schedule.updates, fast=fast)
+        f = Runner(network, inputs, training=True, fast=fast)
         labels = tensors.labels(y, len(images), f.classes).to(device)
         sampler = (PriorityQueue if mining else Shuffled)(len(images), batch_size, seed, device)
         state = {"draws": torch.zeros(len(images), dtype=torch.long, device=device)}

@@ -22,8 +22,9 @@ def test_graphed_training_matches_the_plain_path(method, smoke, tmp_path):
     start.load_state_dict(weights.load(tmp_path / "w")[0], strict=True)
 
 
-def test_compiled_gradients_match_the_plain_path(smoke):
-    start, x, found = models.cnn13(4, 16, dropout=0).cuda(), smoke.x_train[:64].cuda(), []
+@pytest.mark.parametrize("network", ["cnn13", "resnet10"])
+def test_compiled_gradients_match_the_plain_path(network, smoke):
+    start, x, found = models.build(network, 4, 16).cuda(), smoke.x_train[:64].cuda(), []
     for fast in (True, False):
         f = fastpath.Runner(copy.deepcopy(start), x, training=True, updates=10**9, fast=fast)
         with f.frozen() as target:

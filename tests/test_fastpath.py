@@ -46,6 +46,17 @@ def test_training_gradients_agree_with_plain_fp32(network, smoke, bf16):
     assert cosine(fast, plain) > (0.95 if bf16 else 0.9999)
 
 
+def test_a_compiled_aol_network_has_the_same_gradients(smoke):
+    model = models.aol_mlp(4, 32, 2, size=12)
+    for p in model.parameters():
+        p.data += 0.05 * torch.randn_like(p)
+    compiled, plain = (
+        torch.autograd.grad(f(smoke.x_test).square().mean(), list(model.parameters()))
+        for f in (torch.compile(model, backend="aot_eager"), model)
+    )
+    torch.testing.assert_close(compiled, plain)
+
+
 def test_fast_and_plain_evaluation_agree(robust_model, eps, smoke, bf16):
     fast, plain = (
         evaluate.robust_images(robust_model, *smoke[:2], eps=eps, attack="pgd-10", fast=f) for f in (True, False)
