@@ -60,6 +60,7 @@ def tables(stored: dict[str, Row]) -> str:
             ]
         )
         details += [[row["job"], name, _rate(result), f"{result['start_up']:.1f} s"] for name, result in rates.items()]
+    checks = [[row["job"], row["value"], row["target"]] for row in rows if "value" in row]
     first = stored[next(name for name in JOBS if name in stored)]
     machine, versions = first["hardware"], ", ".join(f"{name} {version}" for name, version in first["versions"].items())
     ceiling = f" The ceiling is {first['ceiling'] / 1e9:,.0f} GFLOP/s." if "ceiling" in first else ""
@@ -69,10 +70,7 @@ def tables(stored: dict[str, Row]) -> str:
             ["Job", "Against the fastest peer", "Target", "Against the tuned peer", "Without bf16", "Of the ceiling"],
             ratios,
         )
-        + _table(
-            ["Check", "Measured", "Target"],
-            [[row["job"], row["value"], row["target"]] for row in rows if "value" in row],
-        )
+        + _table(["Check", "Measured", "Target"], checks) * bool(checks)
         + ":::{dropdown} Every contender's rate\n"
         + _table(["Job", "Contender", "Images a second", "Start-up"], details)
         + ":::\n"
@@ -82,25 +80,20 @@ def tables(stored: dict[str, Row]) -> str:
 def main() -> None:
     """Run the jobs named on the command line, or all of them."""
     path = Path(__file__).parent / "results" / f"{speed.DEVICE.type}.json"
+    page = files.PROJECT / "book" / "manual" / f"measured-{speed.DEVICE.type}.txt"
     versions = {
         name: metadata.version(name) for name in ("torch", "adversarial-robustness-toolbox", "torchattacks", "foolbox")
     }
     for name in [values.choice("job", name, JOBS) for name in sys.argv[1:]] or JOBS:
-        rows = []
-        for row in JOBS[name]():
-            rows.append(row)
-            print(row["job"], row.get("value") or {k: _rate(v) for k, v in row["rates"].items()}, flush=True)
-        stored = json.loads(path.read_bytes()) if path.exists() else {}
-        stored[name] = {
-            "hardware": hardware.describe(),
-            "versions": versions,
-            "commit": commit(),
-            "rows": rows,
-        }
+        job: Row = {"hardware": hardware.describe(), "versions": versions, "commit": commit(), "rows": []}
         if name == "training":
-            stored[name]["ceiling"] = speed.ceiling()
-        files.write(path, json.dumps(stored, indent=1, ensure_ascii=False).encode())
-        files.write(files.PROJECT / "book" / "manual" / f"measured-{speed.DEVICE.type}.txt", tables(stored).encode())
+            job["ceiling"] = speed.ceiling()
+        for row in JOBS[name]():  # each row is stored at once, so a job that is cut short keeps them
+            job["rows"].append(row)
+            print(row["job"], row.get("value") or {k: _rate(v) for k, v in row["rates"].items()}, flush=True)
+            stored = (json.loads(path.read_bytes()) if path.exists() else {}) | {name: job}
+            files.write(path, json.dumps(stored, indent=1, ensure_ascii=False).encode())
+            files.write(page, tables(stored).encode())
 
 
 main()
