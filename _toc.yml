@@ -16,6 +16,7 @@ parts:
       - {file: book/errata, title: Errata and departures}
   - caption: Beyond the papers
     chapters:
+      - {file: book/difference_term, title: "What does “deep” add?"}
       - {file: book/stronger_recipe, title: Past the bottleneck}
       - {file: book/attack_strength, title: "How weak is PGD-5?"}
       - {file: book/label_noise, title: Noise against real mistakes}

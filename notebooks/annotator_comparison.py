@@ -66,47 +66,52 @@ study = Study(grid, profile, train)
 # ## The figure
 #
 # First, every annotator on the largest pool. Those marked \* are not in the paper, and † uses outside data:
-# it starts from a model that was pretrained on other images.
+# it starts from a model that was pretrained on other images. The paper's values for digits are for the full SVHN,
+# with which the SVHN sample is not comparable.
 
 
 # %% tags=["hide-input"]
+STATED = {
+    "cifar": {"pre-determined": 0.73, "deep-co-training": 0.90},
+    "svhn": {"pre-determined": 0.82, "deep-co-training": 0.92},
+}
+
+
 def title(rows):
     return catalogue.DATA[rows.run.iloc[0].data].title
 
 
 def largest(table):
-    figure, axes = plots.panels(1, len(datasets), height=2.2)
-    for ax, (_, rows) in zip(axes, table.groupby("dataset", sort=False), strict=True):
-        plots.bars(ax, rows, "pseudo-label accuracy", f"{title(rows)}, pool of {rows.pool.max():,}")
-    return figure
+    figure, axes = plots.panels(1, table.dataset.nunique(), height=2.4)
+    for ax, (dataset, rows) in zip(axes, table.groupby("dataset", sort=False), strict=True):
+        name = f"{title(rows)}, pool of {rows.pool.max():,}"
+        plots.bars(ax, rows, "pseudo-label accuracy", name, stated=STATED[dataset])
+    return plots.legend(figure, table[:0], stated_in_the_paper=plots.STATED_MARK)
 
 
 study.show(
     largest,
     "Bars of pseudo-label accuracy on the largest pool, one for each annotator.",
     only="headline",
+    part="dataset",
     headline=True,
 )
 
 # %% [markdown]
-# Against the size of the pool, this is Figure 3; its orange and dark blue lines alone are Figure 5. The
-# dotted lines are the values that the paper states for those two. They are for the full SVHN, with which the
-# SVHN sample is not comparable.
+# Against the size of the pool, this is Figure 3; its orange and dark blue lines alone are Figure 5.
+
 
 # %% tags=["hide-input"]
-STATED = {"cifar": (0.73, 0.90), "svhn": (0.82, 0.92)}
-
-
 def draw(table):
-    figure, axes = plots.panels(1, len(datasets), height=3.2)
+    figure, axes = plots.panels(1, table.dataset.nunique(), height=3.2)
     for ax, (dataset, rows) in zip(axes, table.groupby("dataset", sort=False), strict=True):
-        for value, colour in zip(STATED[dataset], (plots.ORANGE, plots.BLUE), strict=True):
-            ax.axhline(value, **plots.STATED | {"color": colour})
+        for method, value in STATED[dataset].items():
+            ax.axhline(value, **plots.STATED | {"color": plots.METHODS[method][1]})
         plots.lines(ax, rows, "pool", xlabel="pool size", ylabel="pseudo-label accuracy", title=title(rows))
     return plots.legend(figure, table, stated_in_the_paper=plots.STATED)
 
 
-study.show(draw, "Pseudo-label accuracy against pool size, one line for each annotator.")
+study.show(draw, "Pseudo-label accuracy against pool size, one line for each annotator.", part="dataset")
 
 # %% [markdown]
 # ## The verdict
@@ -115,7 +120,7 @@ study.show(draw, "Pseudo-label accuracy against pool size, one line for each ann
 # %% tags=["hide-input"]
 def claims(table):
     for dataset, rows in table.groupby("dataset", sort=False):
-        name, (baseline, best) = title(rows), STATED[dataset]
+        name, (baseline, best) = title(rows), STATED[dataset].values()
         top = {method: rows[(rows.method == method) & (rows.pool == rows.pool.max())] for method in ORDER}
         ladder = catalogue.PAPER_ANNOTATORS
         for lower, upper in zip(ladder, ladder[1:], strict=False):

@@ -72,7 +72,7 @@ def grid(p):
             priority = 55 if not headline else 36 if column == "1" else 24 - int(column)
             for seed in seeds or (p.seeds if headline and column == "4" else p.seeds[:1]):
                 for method in ANNOTATOR:
-                    yield from cells(p, column, method, pool, seed, priority)
+                    yield from (c | {"largest": headline} for c in cells(p, column, method, pool, seed, priority))
 
 
 study = Study(grid, profile, train)
@@ -80,8 +80,8 @@ study = Study(grid, profile, train)
 # %% [markdown]
 # ## The figure
 #
-# The twelve panels of test accuracy, turned so that each of its four settings is a row. PGD-5 and PGD-20
-# follow its protocol, on the whole test set.
+# First, the three methods on the largest pool, in the last of the paper's four settings. PGD-5 and PGD-20 follow the
+# paper's protocol, on the whole test set.
 
 # %% tags=["hide-input"]
 NAMES = {"madry": "Madry", "trades": "TRADES", "cnn13": "CNN13", "resnet10": "ResNet10"}
@@ -99,6 +99,26 @@ def setting(rows):
     return f"{catalogue.DATA[rows.run.iloc[0].data].title}, {NAMES[training]}, {NAMES[network]}"
 
 
+def largest(table):
+    figure, axes = plots.panels(1, 3, height=1.4)
+    for ax, test in zip(axes, ("standard", "pgd-20", "strong"), strict=True):
+        plots.bars(ax, table[table.test == test], f"{TESTS[test]} accuracy")
+    figure.suptitle(f"{setting(table)}, pool of {table.pool.max():,}", size=10)
+    return figure
+
+
+study.show(
+    largest,
+    "Bars of standard and robust accuracy on the largest pool, for the oracle, RST and RCT.",
+    only=f"column == '{max(columns)}' and largest and test in ['standard', 'pgd-20', 'strong']",
+    headline=True,
+)
+
+# %% [markdown]
+# Against the size of the pool, these are the paper's twelve panels, turned so that each of its settings is a row.
+
+
+# %% tags=["hide-input"]
 def draw(table):
     groups = [rows for _, rows in table.groupby(["column", "test"], sort=False)]
     figure, axes = plots.panels(-(-len(groups) // 3), min(3, len(groups)), height=2.2, count=len(groups))
@@ -112,6 +132,7 @@ study.show(
     draw,
     "Twelve panels of standard, PGD-5 and PGD-20 accuracy against pool size, for the oracle, RST and RCT.",
     only="test in ['standard', 'pgd-5', 'pgd-20']",
+    part="column",
 )
 
 # %% [markdown]
@@ -119,7 +140,7 @@ study.show(
 # at, so they are shown at both.
 
 # %% tags=["hide-input"]
-study.show(draw, "Accuracy under the strong attack against pool size.", only="test in ['strong', 'own']")
+study.show(draw, "Accuracy under the strong attack against pool size.", only="test in ['strong', 'own']", part="column")
 
 # %% [markdown]
 # ## The verdict

@@ -76,6 +76,7 @@ def draw(table):
 study.show(
     draw,
     "Certified accuracy against epochs on training and test images, at radii 36/255 and 1, with and without the queue.",
+    part="epochs",
 )
 
 # %% [markdown]

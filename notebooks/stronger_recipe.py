@@ -20,9 +20,8 @@
 #   an average of the weights, and the last checkpoint within noise of the best on a held-out tenth of the
 #   labels. Each part is a parameter.
 #
-# The verdicts compare the recipe with RCT at the paper's λ = 1. A higher λ alone trades standard accuracy for
-# robustness, so only the row *RCT, same λ* can show what the labels add. Where that row is missing, the gain
-# may be λ's.
+# *RCT* is TRADES at the paper's λ = 1. A higher λ alone trades standard accuracy for robustness, so the recipe
+# also has to beat *RCT, same λ*, and the paper's other trainer, *RCT, Madry*.
 
 # %% tags=["parameters", "hide-input"]
 profile = "laptop"  # smoke, laptop, gpu or paper
@@ -36,6 +35,8 @@ average = 0.99
 keep_best = True
 
 # %% tags=["hide-input"]
+from dataclasses import replace
+
 from rctlib.book import plots, verdicts
 from rctlib.book.study import Study, cell
 from rctlib.runs import cost
@@ -50,6 +51,7 @@ recipe = {
     "keep_best": keep_best,
 }
 PIPELINES = {
+    "RCT, Madry": ("deep-co-training", {"method": "madry"}, 45),
     "RCT": ("deep-co-training", {}, 45),
     "RCT, same λ": ("deep-co-training", {"trades_lambda": trades_lambda}, 45),
     "recipe, fixmatch": ("fixmatch", recipe, 45),
@@ -62,7 +64,7 @@ def grid(p):
         for method, (annotator, settings, priority) in PIPELINES.items():
             if annotator in p.annotators("cifar"):
                 labels = p.annotator("cifar", annotator, seed=seed)
-                model = p.robust("cifar", "trades", "resnet10", labels, eps=eps, **settings)
+                model = p.robust("cifar", network="resnet10", labels=labels, eps=eps, **{"method": "trades"} | settings)
                 work = cost.operations(labels) + cost.operations(model)
                 yield cell(labels, priority, method=method, test="labels", work=work)
                 yield cell(model, priority, method=method, test="standard", work=work)
@@ -88,13 +90,17 @@ TESTS = {
 
 
 def draw(table):
-    figure, axes = plots.panels(2, 2, height=1.9)
+    figure, axes = plots.panels(2, 2, height=0.8 + 0.25 * table.method.nunique())
     for ax, (test, name) in zip(axes, TESTS.items(), strict=True):
         plots.bars(ax, table[table.test == test], name)
     return figure
 
 
-study.show(draw, "Bars of label, standard and robust accuracy for RCT and for the recipe with two stronger annotators.")
+study.show(
+    draw,
+    "Bars of label, standard and robust accuracy for RCT and for the recipe with two stronger annotators.",
+    part="method",
+)
 
 # %% [markdown]
 # ## The verdict
@@ -104,6 +110,9 @@ study.show(draw, "Bars of label, standard and robust accuracy for RCT and for th
 
 
 # %% tags=["hide-input"]
+RIVALS = {"RCT": "RCT", "RCT, same λ": "RCT at the same λ", "RCT, Madry": "RCT with Madry training"}
+
+
 def claims(table):
     def at(method, test):
         return table[(table.method == method) & (table.test == test)]
@@ -112,13 +121,15 @@ def claims(table):
         "Ours", "FixMatch labels better than deep co-training", at("recipe, fixmatch", "labels"), at("RCT", "labels")
     )
     for method in table.method[table.method.str.startswith("recipe")].unique():
-        work = at(method, "labels").work.mean() / at("RCT", "labels").work.mean()
         name = method.replace(", fixmatch", " on FixMatch labels").replace(
             ", pretrained", " on pretrained labels (outside data)"
         )
-        for test in ("standard", "pgd-20", "strong"):
-            text = f"The {name} beats RCT in {TESTS[test]}, with {work:.0%} of its compute"
-            yield verdicts.higher("Ours", text, at(method, test), at("RCT", test))
+        for rival, words in RIVALS.items():
+            work = at(method, "labels").work.mean() / at(rival, "labels").work.mean()
+            for test in ("standard", "strong"):
+                text = f"The {name} beats {words} in {TESTS[test]}"
+                claim = verdicts.higher("Ours", text, at(method, test), at(rival, test))
+                yield replace(claim, schedule=f"{work:.0%} of its compute")
 
 
 study.judge(claims, front_page=False)

@@ -30,6 +30,7 @@ lambda2 = 0.5  # the peer's adversarial images, labelled
 lambda3 = 0.5  # the peer's adversarial images, unlabelled
 
 # %% tags=["hide-input"]
+from dataclasses import replace
 from functools import partial
 
 from rctlib import catalogue
@@ -67,25 +68,13 @@ study = Study(grid, profile, train)
 def draw(table):
     figure, axes = plots.panels(1, table.panel.nunique())
     for ax, (_, rows) in zip(axes, table.groupby("panel"), strict=True):
-        run = rows.run.iloc[0]
-        for method, own in rows.groupby("method"):
-            plots.curves(
-                ax,
-                own,
-                "update",
-                "total_variation",
-                scale=run.batch_pool / run.pool,
-                color=plots.METHODS[method][1],
-                marker=plots.METHODS[method][2],
-                markersize=3,
-            )
-        plots.percent(ax, "total variation", catalogue.DATA[run.data].title)
-        ax.set(xlabel="epoch", ylim=(0, None))
-        plots.note_absent(ax, rows)
+        plots.variation(ax, rows, catalogue.DATA[rows.run.iloc[0].data].title)
     return plots.legend(figure, table, holes=False)
 
 
-study.show(draw, "Total variation between the two networks against epoch, for vanilla and deep co-training.")
+study.show(
+    draw, "Total variation between the two networks against epoch, for vanilla and deep co-training.", part="panel"
+)
 
 # %% [markdown]
 # ## The verdict
@@ -100,14 +89,15 @@ def claims(table):
         run = rows.run.iloc[0]
         entry = catalogue.DATA[run.data]
         rows = rows.assign(images=min(1000, entry.test))
-        name = f"{entry.title}, {run.updates * run.batch_pool / run.pool:.0f} epochs"
+        name, epochs = entry.title, f"{run.updates * run.batch_pool / run.pool:.0f} epochs"
         deep, vanilla = (rows[rows.method == method] for method in ("deep-co-training", "vanilla-co-training"))
-        yield verdicts.within(
+        near = verdicts.within(
             "Fig. 4", f"{name}: vanilla's total variation ends near zero", vanilla, 0, 0.01, "final", seed_spread=0.002
         )
-        yield verdicts.higher(
+        above = verdicts.higher(
             "Fig. 4", f"{name}: deep co-training's ends above vanilla's", deep, vanilla, "final", seed_spread=0.002
         )
+        yield from (replace(claim, schedule=epochs) for claim in (near, above))
 
 
 study.judge(claims)

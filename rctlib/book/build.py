@@ -34,25 +34,25 @@ def _tidy(path: Path) -> list[dict[str, Any]]:
     return [output for cell in notebook["cells"] for output in cell.get("outputs", ())]
 
 
-def _front_page(root: Path) -> dict[str, Any]:
-    """Write the parts that the front page includes. Returns the claims, the headline figure and its caption."""
+def _front_page(root: Path) -> None:
+    """Write the claims and the headline figures, for the front page and the README."""
     summary: dict[str, Any] = {"claims": []}
+    headlines: dict[str, tuple[dict[str, str], str]] = {}
     parts = yaml.safe_load((root / "_toc.yml").read_bytes())["parts"]
     for page in (chapter["file"] for part in parts for chapter in part["chapters"]):
         for output in _tidy(path) if (path := root / f"{page}.ipynb").exists() else ():
             metadata = output.get("metadata", {})
             summary["claims"] += [row | {"link": f"{path.stem}.html"} for row in metadata.get("rct_claims", ())]
-            if "rct_headline" in metadata:  # of several profiles, the first is the complete one
-                summary.setdefault("caption", metadata["rct_headline"])
-                summary.setdefault("figure", {mime: "".join(content) for mime, content in output["data"].items()})
+            if "rct_headline" in metadata:  # of several profiles, the last is the largest
+                figure = {mime: "".join(content) for mime, content in output["data"].items()}
+                headlines[path.stem] = figure, metadata["rct_headline"]
     generated = root / "book" / "generated"
     files.write(generated / "claims.html", verdicts.html_summary(summary["claims"]).encode())
-    files.write(
-        generated / "headline.html", (summary["figure"]["text/html"] + figures.caption(summary["caption"])).encode()
-    )
-    files.write(generated / "headline.png", base64.b64decode(summary.pop("figure")["image/png"]))
+    for name, (figure, caption) in headlines.items():
+        files.write(generated / f"{name}.html", (figure["text/html"] + figures.caption(caption)).encode())
+    figure, summary["caption"] = next(iter(headlines.values()))
+    files.write(generated / "headline.png", base64.b64decode(figure["image/png"]))
     files.write(generated / "summary.json", json.dumps(summary).encode())
-    return summary
 
 
 def build(out: Path, profile: str = "auto") -> Path:

@@ -21,12 +21,14 @@ METHODS = {
     "self-training": ("self-training", RED, "v"),
     "vanilla-co-training": ("vanilla co-training", SKY, "^"),
     "deep-co-training": ("deep co-training", BLUE, "o"),
+    "cross-entropy": ("deep, cross-entropy", "#332288", "p"),
     "fixmatch": ("FixMatch*", GREEN, "D"),
     "pretrained": ("pretrained*†", PINK, "P"),
     "oracle": ("oracle", BLACK, "X"),
     "RST": ("RST", ORANGE, "s"),
     "RCT": ("RCT", BLUE, "o"),
     "RCT, same λ": ("RCT, same λ", BLUE, "o"),
+    "RCT, Madry": ("RCT, Madry", BLUE, "o"),
     "no attack": ("no attack", GREY, "o"),
     "pgd-5": ("paper's PGD-5", GREY, "o"),
     "pgd-20": ("paper's PGD-20", GREY, "o"),
@@ -108,6 +110,7 @@ MISSING: dict[str, Any] = {
     "markersize": 4,
 }
 STATED: dict[str, Any] = {"color": GREY, "linestyle": ":"}
+STATED_MARK: dict[str, Any] = {"color": "black", "marker": "d", "markerfacecolor": "white", "linestyle": "none"}
 
 
 def lines(
@@ -168,6 +171,17 @@ def curves(ax: Axes, rows: pd.DataFrame, x: str, y: str, *, scale: float = 1, **
     return bool(stored)
 
 
+def variation(ax: Axes, rows: pd.DataFrame, title: str = "") -> None:
+    """The total variation between two co-trained networks against the epoch, for each `method`."""
+    run = rows.run.iloc[0]
+    for method, own in rows.groupby("method"):
+        _, colour, marker = METHODS[str(method)]
+        curves(ax, own, "update", "total_variation", scale=run.batch_pool / run.pool, color=colour, marker=marker, ms=3)
+    percent(ax, "total variation", title)
+    ax.set(xlabel="epoch", ylim=(0, None))
+    note_absent(ax, rows)
+
+
 def heatmap(ax: Axes, rows: pd.DataFrame, x: str, y: str, chosen: tuple[float, float] | None = None) -> None:
     """Accuracy in percent, the mean over seeds. A cell without a result says why; the `chosen` (x, y) is framed."""
     means = rows.groupby([y, x]).accuracy.mean().unstack().iloc[::-1]
@@ -186,8 +200,15 @@ def heatmap(ax: Axes, rows: pd.DataFrame, x: str, y: str, chosen: tuple[float, f
     ax.tick_params(axis="y", rotation=0)
 
 
-def bars(ax: Axes, rows: pd.DataFrame, label: str, title: str = "", value: str = "accuracy") -> None:
-    """One bar for each `method`, with its value, and a whisker over the seeds where there are several."""
+def bars(
+    ax: Axes,
+    rows: pd.DataFrame,
+    label: str,
+    title: str = "",
+    value: str = "accuracy",
+    stated: dict[str, float] | None = None,
+) -> None:
+    """One bar for each `method`, with its value, a whisker over the seeds, and a mark at the paper's `stated` value."""
     summary = rows.assign(value=rows.get(value, np.nan)).groupby("method", sort=False).value.agg(["mean", "min", "max"])
     for i, (method, (mean, low, high)) in enumerate(summary.iterrows()):
         if np.isnan(mean):
@@ -196,7 +217,9 @@ def bars(ax: Axes, rows: pd.DataFrame, label: str, title: str = "", value: str =
             continue
         ax.barh(i, mean, 0.65, color=METHODS[str(method)][1])
         ax.plot([low, high], [i, i], color="black")
-        ax.text(high + 0.015, i, f"{mean:.1%}", va="center")
+        ax.text(1.02 if stated else high + 0.015, i, f"{mean:.1%}", va="center")
+        if stated and method in stated:
+            ax.plot(stated[str(method)], i, **STATED_MARK)
     ax.set_yticks(range(len(summary)), [METHODS[method][0] for method in summary.index])
     ax.set(xlim=(0, 1.2), xticks=[0, 0.5, 1], ylim=(len(summary) - 0.5, -0.5), xlabel=label, title=title)
     ax.xaxis.set_major_formatter(PercentFormatter(1))

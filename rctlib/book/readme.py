@@ -8,21 +8,22 @@ from typing import Any
 from rctlib import files
 from rctlib.book import verdicts
 
-SOURCES = ("Fig. 4", "Fig. 5", "Fig. 6", "Post")
+MAIN = re.compile(
+    "deep co-training (beats (pre|vanilla)|reaches)|ends above|ResNet10: RCT|queue fits the training|16 times"
+)
 BLOCK = re.compile(r"(?<=<!-- claims -->\n).*(?=<!-- end of claims -->)", re.S)
 
 
 def block(summary: dict[str, Any]) -> str:
     """The figure, its caption, and the main claims that have been run, in Markdown."""
-    rows = [row for row in summary["claims"] if row["source"] in SOURCES and row["verdict"] != verdicts.NOT_RUN]
+    rows = [row for row in summary["claims"] if MAIN.search(row["claim"]) and row["verdict"] != verdicts.NOT_RUN]
     table = [[name.capitalize() for name in verdicts.COLUMNS], ["---"] * len(verdicts.COLUMNS)]
-    table += [[row[name] for name in verdicts.COLUMNS] for row in rows]
-    waiting = sum(row["verdict"] == verdicts.NOT_RUN for row in summary["claims"])
+    table += [[row[name] for name in verdicts.COLUMNS] for row in verdicts.once(rows)]
     return (
         f"![Pseudo-label accuracy of each annotator](book/headline.png)\n\n{summary['caption']} "
         "\\* is not in the paper; † uses outside data.\n\n"
         + "".join(f"| {' | '.join(row)} |\n" for row in table)
-        + f"\nThe book lists all {len(summary['claims'])} claims, of which {waiting} have not been run.\n"
+        + f"\nThe book has the rest. {verdicts.tally(summary['claims'])}\n"
     )
 
 

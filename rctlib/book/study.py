@@ -61,9 +61,18 @@ class View:
         """Which cells have a record."""
         return self.table.status.isin(["ok", "collapsed"])
 
-    def caption(self, only: str | None = None) -> str:
-        """The profile, data, hardware and seeds behind a figure (the cells that match `only`), and what is missing."""
-        runs = (self.table.query(only) if only else self.table).drop_duplicates("run")
+    def where(self, only: str | None) -> "View":
+        """The cells that match a query."""
+        return View(self.profile, self.table.query(only)) if only else self
+
+    def complete(self, part: str | None) -> "View":
+        """The groups of cells, by the column `part`, that have no hole. Without a `part`, all cells are one group."""
+        groups = self.table[part] if part else [0] * len(self.table)
+        return View(self.profile, self.table[self.finished.groupby(groups).transform("all")])
+
+    def caption(self) -> str:
+        """The profile, data, hardware and seeds behind a figure, and what is missing."""
+        runs = self.table.drop_duplicates("run")
         done = runs[self.finished[runs.index]]
         data = " and ".join(dict.fromkeys(catalogue.DATA[run.data].title for run in runs.run))
         machines = ", ".join(sorted({hardware["name"] for hardware in done.hardware}))
@@ -124,7 +133,7 @@ class Study:
 
     def caption(self, only: str | None = None) -> str:
         """The main profile's caption."""
-        return self.views[0].caption(only)
+        return self.views[0].where(only).caption()
 
     def compute(self, run: Spec) -> dict[str, list[float]]:
         """A quick run's curves, for an explorer. Under a live kernel, the run is trained if it is missing."""
@@ -134,18 +143,28 @@ class Study:
         return dict(record["curves"]) if record and record["status"] == "ok" else {}
 
     def show(
-        self, draw: Callable[[pd.DataFrame], Figure], alt: str, *, only: str | None = None, headline: bool = False
+        self,
+        draw: Callable[[pd.DataFrame], Figure],
+        alt: str,
+        *,
+        only: str | None = None,
+        part: str | None = None,
+        headline: bool = False,
     ) -> None:
-        """Draw each view's cells (those that match `only`), with a caption. The `headline` figure opens the book."""
-        for view in self.views:
-            figures.show(
-                draw(view.table.query(only) if only else view.table), alt, view.caption(only), headline=headline
-            )
+        """Draw the cells that match `only`, with a caption. A `headline` figure also opens the book.
+
+        The main profile is drawn with its holes. A larger one follows if it is complete, or as far
+        as it has complete parts: groups of cells with the same value in the column `part`.
+        """
+        main, *larger = (view.where(only) for view in self.views)
+        for view in (main, *(view.complete(part) for view in larger)):
+            if len(view.table):
+                figures.show(draw(view.table), alt, view.caption(), headline=headline)
 
     def judge(self, claims: Callable[[pd.DataFrame], Iterable[verdicts.Claim]], *, front_page: bool = True) -> None:
-        """Show a verdict on each claim. Those about the two texts also go on the `front_page`."""
-        judged = [(claim.judged(view.profile.name), view) for view in self.views for claim in claims(view.table)]
-        rows = [row for row, view in judged if view is self.views[0] or row["verdict"] != verdicts.NOT_RUN]
+        """Show a verdict on each claim, at each scale. Those about the two texts also go on the `front_page`."""
+        judged = (claim.judged(view.profile.name) for view in self.views for claim in claims(view.table))
+        rows = [row for scales in verdicts.by_claim(judged) for row in scales]
         display(HTML(verdicts.html_table(rows)), metadata={"rct_claims": rows if front_page else []})
 
     def rerun(self, notebook: str) -> None:

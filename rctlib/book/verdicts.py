@@ -3,7 +3,7 @@
 import html
 import math
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import pandas as pd
@@ -14,6 +14,7 @@ from rctlib.stats import Z95
 REPRODUCED, REFUTED, INCONCLUSIVE, NOT_RUN = "reproduced", "not reproduced", "inconclusive at this scale", "not run"
 SEED_SPREAD = 0.01  # one run's standard deviation over seeds, assumed until three seeds measure it
 COLUMNS = ("source", "claim", "measured", "scale", "verdict")
+Row = dict[str, str]
 
 
 @dataclass(frozen=True)
@@ -29,15 +30,16 @@ class Claim:
     seeds: int = 0
     holds: bool | None = None
     absolute: bool = False
+    schedule: str = ""  # tells apart two measurements in one profile
 
-    def judged(self, profile: str) -> dict[str, str]:
+    def judged(self, profile: str) -> Row:
         """The claim's row in a table."""
         if not self.seeds or profile == "smoke":
             return dict(zip(COLUMNS, (self.source, self.claim, "", "", NOT_RUN), strict=True))
         refuted = self.holds is False and (profile == "paper" or not self.absolute)
         yes, no = ("shown", "contradicted") if self.source == "Ours" else (REPRODUCED, REFUTED)
         verdict = yes if self.holds else no if refuted else INCONCLUSIVE
-        scale = f"{profile}, {self.seeds} seed{'s' * (self.seeds > 1)}"
+        scale = f"{profile}, {self.seeds} seed{'s' * (self.seeds > 1)}" + f", {self.schedule}" * bool(self.schedule)
         return dict(zip(COLUMNS, (self.source, self.claim, self.measured, scale, verdict), strict=True))
 
 
@@ -93,27 +95,43 @@ def within(
     return Claim(source, claim, f"{mean:.1%} ± {100 * noise:.1f}", len(rows), holds, absolute=True)
 
 
-def html_summary(rows: list[dict[str, str]]) -> str:
+def by_claim(rows: Iterable[Row]) -> list[list[Row]]:
+    """Each claim's rows: one for every scale at which it was run, or a single one to say that it was not."""
+    groups: dict[tuple[str, str], list[Row]] = {}
+    for row in rows:
+        groups.setdefault((row["source"], row["claim"]), []).append(row)
+    return [[row for row in group if row["verdict"] != NOT_RUN] or group[:1] for group in groups.values()]
+
+
+def tally(rows: Iterable[Row]) -> str:
+    """How many claims have each verdict. The largest scale that decides a claim speaks for it."""
+    final = [([r for r in group if r["verdict"] != INCONCLUSIVE] or group)[-1] for group in by_claim(rows)]
+    counts = Counter(row["verdict"] for row in final)
+    line = ", ".join(f"{counts[v]} {v}" for v in (REPRODUCED, REFUTED, INCONCLUSIVE, NOT_RUN))
+    return f"Of {len(final)} claims: {line}."
+
+
+def once(rows: Iterable[Row]) -> list[Row]:
+    """The rows for a table, in which a claim is named at its first scale only."""
+    return [row | {"source": "", "claim": ""} if i else row for group in by_claim(rows) for i, row in enumerate(group)]
+
+
+def html_summary(rows: list[Row]) -> str:
     """A count of the verdicts, the claims that have one, and those that were not run, folded."""
-    counts = Counter(row["verdict"] for row in rows)
-    line = ", ".join(f"<b>{counts[v]}</b> {v}" for v in (REPRODUCED, REFUTED, INCONCLUSIVE, NOT_RUN))
     run, waiting = ([row for row in rows if (row["verdict"] == NOT_RUN) == flag] for flag in (False, True))
     folded = f"<details><summary>The claims that have not been run</summary>{html_table(waiting)}</details>"
-    return f"<p>Of {len(rows)} claims: {line}.</p>{html_table(run)}{folded * bool(waiting)}"
+    return f"<p><b>{tally(rows)}</b></p>{html_table(run)}{folded * bool(waiting)}"
 
 
-def html_table(rows: Iterable[Mapping[str, str]]) -> str:
+def html_table(rows: Iterable[Row]) -> str:
     """Judged claims as a table. A row's `link` leads from its source to its chapter."""
     body = ""
-    for row in rows:
+    for row in once(rows):
         cells = {column: html.escape(row[column]) for column in COLUMNS}
-        if "link" in row:
+        if "link" in row and row["source"]:
             cells["source"] = f'<a href="{html.escape(row["link"])}">{cells["source"]}</a>'
         cells["verdict"] = f'<span class="verdict {row["verdict"].replace(" ", "-")}">{cells["verdict"]}</span>'
-        body += (
-            "<tr>"
-            + "".join(f'<td class="{c}" style="text-align:left">{text}</td>' for c, text in cells.items())
-            + "</tr>"
-        )
+        line = "".join(f'<td class="{c}" style="text-align:left">{text}</td>' for c, text in cells.items())
+        body += f'<tr class="{"claim" if row["claim"] else "again"}">{line}</tr>'
     head = "".join(f'<th style="text-align:left">{column.capitalize()}</th>' for column in COLUMNS)
     return f'<table class="claims"><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>'

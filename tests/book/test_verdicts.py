@@ -1,5 +1,6 @@
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 
 from rctlib.book import verdicts
 from rctlib.book.study import Study, cell
@@ -34,6 +35,33 @@ def test_only_the_papers_scale_refutes_a_value_and_smoke_shows_nothing():
         "not reproduced",
     ]
     assert [met.judged(p)["verdict"] for p in ("laptop", "smoke")] == ["reproduced", "not run"]
+
+
+def test_a_claim_is_counted_once_and_by_the_largest_scale_that_decides_it():
+    outcomes = {"a": (True, None), "b": (True, False), "c": (None, None)}
+    judged = [
+        verdicts.Claim("Fig. 1", name, "", 1, holds[i]).judged(profile)
+        for i, profile in enumerate(("laptop", "gpu"))
+        for name, holds in outcomes.items()
+    ]
+    judged += [verdicts.Claim("Fig. 1", name).judged("paper") for name in "add"]
+    assert (
+        verdicts.tally(judged)
+        == "Of 4 claims: 1 reproduced, 1 not reproduced, 1 inconclusive at this scale, 1 not run."
+    )
+    assert [row["claim"] for row in verdicts.once(judged)] == ["a", "", "b", "", "c", "", "d"]
+
+
+def test_a_larger_profile_is_drawn_as_far_as_its_parts_are_complete(store):
+    def grid(p):
+        return [cell(p.mining("uniform", epochs), 0, half=epochs // 2) for epochs in (2, 3, 4, 5)]
+
+    for entry in grid(profiles.GPU)[:3]:
+        store.finish(entry["run"], {"status": "ok", "metrics": {}, "curves": {}, "hardware": {"name": "a card"}})
+    for part, sizes in (("half", [4, 2]), (None, [4])):
+        drawn = []
+        Study(grid, "auto", False).show(lambda table, drawn=drawn: drawn.append(len(table)) or Figure(), "", part=part)
+        assert drawn == sizes
 
 
 def test_auto_shows_the_largest_complete_profile_and_a_larger_partial_one(store):
