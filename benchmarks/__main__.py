@@ -63,9 +63,10 @@ def tables(stored: dict[str, Row]) -> str:
     checks = [[row["job"], row["value"], row["target"]] for row in rows if "value" in row]
     first = stored[next(name for name in JOBS if name in stored)]
     machine, versions = first["hardware"], ", ".join(f"{name} {version}" for name, version in first["versions"].items())
+    threads = f", {machine['threads']} threads" * (machine["device"] == "cpu")
     ceiling = f" The ceiling is {first['ceiling'] / 1e9:,.0f} GFLOP/s." if "ceiling" in first else ""
     return (
-        f"{machine['name']}, {machine['threads']} threads, {machine['precision']}; {versions}.{ceiling}\n\n"
+        f"{machine['name']}{threads}, {machine['precision']}; {versions}.{ceiling}\n\n"
         + _table(
             ["Job", "Against the fastest peer", "Target", "Against the tuned peer", "Without bf16", "Of the ceiling"],
             ratios,

@@ -32,6 +32,7 @@ lambda3 = 0.5  # the peer's adversarial images, unlabelled
 difference = "js"  # or cross-entropy, as in Qiao et al.
 
 # %% tags=["hide-input"]
+from dataclasses import replace
 from functools import partial
 
 from rctlib import catalogue
@@ -133,9 +134,10 @@ def claims(table):
         if rows.run.iloc[0].data == "svhn-sample":
             first = deep = rows[:0]  # the stated values are for the full set
         name = name.removesuffix(" sample")
-        yield verdicts.within(
-            "Fig. 5", f"{name}: pre-determined labels about {baseline:.0%}", first, baseline - 0.02, baseline + 0.02
-        )
+        text = f"{name}: pre-determined labels about {baseline:.0%}"
+        about = verdicts.within("Fig. 5", text, first, baseline - 0.02, baseline + 0.02)
+        # A smaller scale can excuse a baseline that is too weak, but not one that is too strong.
+        yield replace(about, absolute=bool(first.accuracy.mean() < baseline))
         yield verdicts.within("Fig. 5", f"{name}: deep co-training reaches {best:.0%}", deep, best, 1)
 
 
