@@ -67,8 +67,8 @@ study = Study(grid, profile, train)
 # ## The figure
 #
 # First, every annotator on the largest pool. Those marked \* are not in the paper, and † uses outside data:
-# it starts from a model that was pretrained on other images. The paper's values for digits are for the full SVHN,
-# with which the SVHN sample is not comparable.
+# it starts from a model that was pretrained on other images. The paper's values for digits are for the full
+# SVHN, with which the SVHN sample is not comparable.
 
 
 # %% tags=["hide-input"]
@@ -144,6 +144,28 @@ def claims(table):
 study.judge(claims)
 
 # %% [markdown]
+# ## What the stored runs show
+#
+# **Learning from the pool gives better labels**, as the paper says: the pre-determined annotator comes last
+# on both data sets. Two parts of the claim do not show.
+#
+# **The baseline is not as weak as stated.** At full width, with the same augmentation and optimiser as its
+# rivals, the pre-determined annotator is far above the paper's 73%. That alone is over two fifths of the
+# paper's gap between 73% and 90%.
+#
+# **Deep co-training stops short of 90%, and is level with vanilla at full width.** There are three suspects.
+#
+# - *The schedule.* Our longest run has 50 epochs, and the paper's 600. Both kinds of co-training gain a lot
+#   from `laptop` to `gpu`, and the paper itself sees them part only [after 300 epochs](total_variance.ipynb).
+#   This is the likeliest cause, and only the full schedule can confirm it.
+# - *The size of the adversarial term.* On the SVHN sample,
+#   [a 25-fold range of λ₂ and a 16-fold range of ε](cotraining_explorer.ipynb) lift the labels by less than
+#   half a point above the paper's setting.
+# - *Its form.* [A chapter of its own](difference_term.ipynb) tries the cross-entropy of the original code on
+#   the SVHN sample, where it does no better.
+#
+# The network is not the limit: FixMatch reaches 90% with the same CNN13 and less arithmetic.
+#
 # ## Rerun it
 #
 # Add `-p NAME VALUE` for any of the parameters in the first folded cell.

@@ -121,6 +121,12 @@ def frame(eps, n):
 explore(frame, {"ε": radii, "steps": steps}, alt="Robust accuracy against ε", caption=study.caption("part == 'sweep'"))
 
 # %% [markdown]
+# ## What the stored runs show
+#
+# The paper's PGD-5 reads about half as high again as the strong attack, at both scales, so it is better taken
+# as a second measure of standard accuracy than as one of robustness. Its PGD-20 is a few points too high. The
+# fault is the step and not the count: with steps that cross the ball, five come close to twenty.
+#
 # ## Rerun it
 #
 # Add `-p NAME VALUE` for any of the parameters in the first folded cell.

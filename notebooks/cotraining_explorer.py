@@ -109,6 +109,12 @@ explore(
 )
 
 # %% [markdown]
+# ## What the stored runs show
+#
+# On the SVHN sample the force matters little. Eight of the nine runs label within about a point of each
+# other, which one seed cannot separate; the ninth, with a large ε and a small weight, is worse. The strongest
+# setting keeps the networks furthest apart, and labels no better than the paper's beyond noise.
+#
 # ## Rerun it
 #
 # Add `-p NAME VALUE` for any of the parameters in the first folded cell.

@@ -9,16 +9,16 @@
 # %% [markdown]
 # # What does “deep” add to co-training?
 #
-# Deep co-training is vanilla co-training plus one term, on the peer's adversarial images, and costs nearly three
-# times as much. In [our runs](annotator_comparison.ipynb) that term gains much less than in the paper. One suspect is
-# how it is written. The paper uses the Jensen–Shannon divergence, where the code of {cite:t}`qiao2018` uses
-# cross-entropy, with the same weight of 0.5. For nearby predictions
+# Deep co-training is vanilla co-training plus one term, on the peer's adversarial images, and costs nearly
+# three times as much. In [our runs](annotator_comparison.ipynb) that term gains about a point at best. One
+# suspect is how it is written. The paper uses the Jensen–Shannon divergence, where the code of
+# {cite:t}`qiao2018` uses cross-entropy, with the same weight of 0.5. For nearby predictions
 #
-# $$\mathrm{JS}(p, q) \approx \tfrac14 \mathrm{KL}(p \,\|\, q), \qquad \text{while} \qquad
-# \mathrm{CE}(p, q) = \mathrm{KL}(p \,\|\, q) + H(p).$$
+# $$\begin{aligned} \mathrm{JS}(p, q) &\approx \tfrac14 \mathrm{KL}(p \,\|\, q), \\
+# \mathrm{CE}(p, q) &= \mathrm{KL}(p \,\|\, q) + H(p). \end{aligned}$$
 #
-# So cross-entropy pulls about four times as hard, and its entropy $H$ also rewards confident predictions on the pool.
-# This chapter, which is not in the paper, trains both.
+# So cross-entropy pulls about four times as hard, and its entropy $H$ also rewards confident predictions on
+# the pool. This chapter, which is not in the paper, trains both.
 
 # %% tags=["parameters", "hide-input"]
 profile = "laptop"  # smoke, laptop, gpu or paper
@@ -27,6 +27,7 @@ seeds = None  # None takes the profile's
 dataset = None  # cifar or svhn; None takes svhn for the laptop profile, whose CIFAR-10 runs are too short to tell
 
 # %% tags=["hide-input"]
+from rctlib import catalogue
 from rctlib.book import plots, verdicts
 from rctlib.book.study import Study, cell
 from rctlib.values import integer, listed
@@ -69,14 +70,21 @@ study.show(draw, "Label accuracy and total variation for vanilla co-training, an
 # %% tags=["hide-input"]
 def claims(table):
     vanilla, js, cross_entropy = (table[table.method == method] for method in ANNOTATORS)
-    yield verdicts.higher("Ours", "With JS, deep co-training labels better than vanilla", js, vanilla)
-    yield verdicts.higher("Ours", "With cross-entropy, it labels better than vanilla", cross_entropy, vanilla)
-    yield verdicts.higher("Ours", "Cross-entropy labels better than JS", cross_entropy, js)
+    name = catalogue.DATA[table.run.iloc[0].data].title
+    yield verdicts.higher("Ours", f"{name}: with JS, deep co-training beats vanilla", js, vanilla)
+    yield verdicts.higher("Ours", f"{name}: with cross-entropy, it beats vanilla", cross_entropy, vanilla)
+    yield verdicts.higher("Ours", f"{name}: cross-entropy beats JS", cross_entropy, js)
 
 
 study.judge(claims, front_page=False)
 
 # %% [markdown]
+# ## What the stored runs show
+#
+# On the SVHN sample, cross-entropy labels no better than JS, and both are about a point above vanilla
+# co-training. One seed cannot rule out a small difference, but the paper's change of divergence does not seem
+# to hide a large gain. On CIFAR-10 the two have not been compared.
+#
 # ## Rerun it
 #
 # Add `-p NAME VALUE` for any of the parameters in the first folded cell.

@@ -80,8 +80,8 @@ study = Study(grid, profile, train)
 # %% [markdown]
 # ## The figure
 #
-# First, the three methods on the largest pool, in the last of the paper's four settings. PGD-5 and PGD-20 follow the
-# paper's protocol, on the whole test set.
+# First, the three methods on the largest pool, in the last of the paper's four settings. PGD-5 and PGD-20
+# follow the paper's protocol, on the whole test set.
 
 # %% tags=["hide-input"]
 NAMES = {"madry": "Madry", "trades": "TRADES", "cnn13": "CNN13", "resnet10": "ResNet10"}
@@ -115,7 +115,8 @@ study.show(
 )
 
 # %% [markdown]
-# Against the size of the pool, these are the paper's twelve panels, turned so that each of its settings is a row.
+# Against the size of the pool, these are the paper's twelve panels, turned so that each of its settings is a
+# row.
 
 
 # %% tags=["hide-input"]
@@ -160,6 +161,17 @@ def claims(table):
 study.judge(claims)
 
 # %% [markdown]
+# ## What the stored runs show
+#
+# **Better labels buy standard accuracy, and hardly any robustness.** At full width RCT is about two points
+# above RST on clean images with either network, and under one point above it under PGD-20 or the strong
+# attack. One seed cannot establish either gap.
+#
+# The oracle says why. With every label right, it is only about a point more robust than RST, so no annotator
+# could have gained more. These models see each image about ten times and still underfit: their bottleneck is
+# training time, not labels. The paper's claim is about models trained to the end, which the `paper` profile
+# does and we have not run.
+#
 # ## Rerun it
 #
 # Add `-p NAME VALUE` for any of the parameters in the first folded cell.

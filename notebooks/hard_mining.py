@@ -29,6 +29,8 @@ width = None
 depth = None
 
 # %% tags=["hide-input"]
+from dataclasses import replace
+
 from rctlib.book import plots, verdicts
 from rctlib.book.study import Study, cell
 from rctlib.values import count, integer, listed
@@ -115,7 +117,8 @@ def claims(table):
         longest = table[table.status == "ok"].epochs.max()
         seeds = int(at(table, "uniform", slow or longest).train_cra_1.count())
         measured = f"{slow or f'over {longest}'} epochs against {fast}"
-        return verdicts.Claim("Post", text, measured, seeds, (slow or 2 * longest) >= factor * fast, absolute=True)
+        holds = slow >= factor * fast if slow else 2 * longest >= factor * fast or None
+        return verdicts.Claim("Post", text, measured, seeds, holds, absolute=True)
 
     yield slower("Uniform sampling needs about 16 times the epochs", needs("uniform", "1"), needs("priority", "1"), 8)
     yield slower("The queue fits radius 1 later than 36/255", needs("priority", "1"), needs("priority", "36/255"), 2)
@@ -128,7 +131,14 @@ def claims(table):
         yield verdicts.higher("Post", text, uniform, queue, f"test_cra_{r}")
 
 
-study.judge(claims)
+def at_scale(table):
+    """The `gpu` profile already has the post's size, so it can refute the post's values."""
+    run = table.run.iloc[0]
+    full = (run.images, run.width, run.depth) == (50_000, 3072, 8)
+    return (replace(claim, absolute=False) if full else claim for claim in claims(table))
+
+
+study.judge(at_scale)
 
 # %% [markdown]
 # ## Rerun it

@@ -114,6 +114,12 @@ def claims(table):
 study.judge(claims)
 
 # %% [markdown]
+# ## What the stored runs show
+#
+# In the cells that have run, wrong labels cost both kinds of accuracy, and standard accuracy the most. Read
+# the heatmap as a worst case: its mistakes are random, and
+# [a real annotator's cost far less](label_noise.ipynb) at the same label accuracy.
+#
 # ## Rerun it
 #
 # Add `-p NAME VALUE` for any of the parameters in the first folded cell.

@@ -56,7 +56,7 @@ TESTS = {"standard": "standard accuracy", "pgd-20": "PGD-20 accuracy", "strong":
 def draw(table):
     figure, axes = plots.panels(1, 3, height=1.5)
     for ax, (test, name) in zip(axes, TESTS.items(), strict=True):
-        plots.bars(ax, table[table.test == test], name)
+        plots.bars(ax, table[table.test == test], name.replace("-attack", ""))
     return figure
 
 
@@ -76,6 +76,15 @@ def claims(table):
 study.judge(claims, front_page=False)
 
 # %% [markdown]
+# ## What the stored runs show
+#
+# The two kinds of mistake are not alike. An annotator's mistakes cost about two points of standard accuracy,
+# and as many random ones cost several times that. A likely reason is that the annotator errs on images that a
+# small robust network would get wrong anyway, while random labels also spoil the easy ones. Under attack the
+# three models are much closer.
+#
+# So Figure 1, as we read its noise, overstates what a better annotator can gain.
+#
 # ## Rerun it
 #
 # Add `-p NAME VALUE` for any of the parameters in the first folded cell.

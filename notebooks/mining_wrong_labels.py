@@ -84,6 +84,11 @@ def claims(table):
 study.judge(claims, front_page=False)
 
 # %% [markdown]
+# ## What the stored runs show
+#
+# The queue does draw wrong labels more often than they occur, but only by a few points. An MLP that sees so
+# few images can barely tell a wrong label from a hard image, and has to memorise both.
+#
 # ## Rerun it
 #
 # Add `-p NAME VALUE` for any of the parameters in the first folded cell.

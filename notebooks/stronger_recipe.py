@@ -20,8 +20,8 @@
 #   an average of the weights, and the last checkpoint within noise of the best on a held-out tenth of the
 #   labels. Each part is a parameter.
 #
-# *RCT* is TRADES at the paper's λ = 1. A higher λ alone trades standard accuracy for robustness, so the recipe
-# also has to beat *RCT, same λ*, and the paper's other trainer, *RCT, Madry*.
+# *RCT* is TRADES at the paper's λ = 1. A higher λ alone trades standard accuracy for robustness, so the
+# recipe also has to beat *RCT, same λ*, and the paper's other trainer, *RCT, Madry*.
 
 # %% tags=["parameters", "hide-input"]
 profile = "laptop"  # smoke, laptop, gpu or paper
@@ -135,6 +135,20 @@ def claims(table):
 study.judge(claims, front_page=False)
 
 # %% [markdown]
+# ## What the stored runs show
+#
+# **The annotators work.** FixMatch labels better than deep co-training at both scales, with less arithmetic,
+# and `pretrained` is better again.
+#
+# **The recipe's robustness is mostly λ's.** It is well above RCT at the paper's λ = 1, and pays for that in
+# standard accuracy. Against RCT at the same λ it is slightly ahead on clean images, and no more robust beyond
+# the margin, even with nearly perfect labels.
+#
+# **On short schedules, Madry training is the better choice.** With RCT's poorer labels it is still the most
+# robust model at both scales, though by less than the strong attack's margin. It gives up a point or two on
+# clean images. As in [Figure 6](final_accuracy.ipynb), models that underfit cannot use better labels. Whether
+# the recipe wins on a long schedule has not been run.
+#
 # ## Rerun it
 #
 # Add `-p NAME VALUE` for any of the parameters in the first folded cell.

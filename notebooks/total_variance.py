@@ -103,6 +103,16 @@ def claims(table):
 study.judge(claims)
 
 # %% [markdown]
+# ## What the stored runs show
+#
+# Deep co-training ends a little above vanilla in every panel, but by less than the margin, and the two curves
+# fall together. Both drop again as the learning rate decays. Vanilla's does not reach zero.
+#
+# The paper's curves part only after 300 epochs, six times our longest run, so this does not contradict them.
+# The adversarial term can hold the networks apart if it is strong enough: in
+# [the sweep](cotraining_explorer.ipynb), the largest λ₂ and ε end with the most total variation. The run that
+# would settle the claim is the `gpu` profile's second schedule, of 300,000 updates.
+#
 # ## Rerun it
 #
 # Add `-p NAME VALUE` for any of the parameters in the first folded cell.

@@ -103,6 +103,7 @@ def tradeoff(weight, eps):
         else "not run"
     )
     plots.percent(ax, "strong-attack accuracy", f"λ = {weight:g}, ε = {label(eps)}: {result}")
+    ax.locator_params(axis="x", steps=[1, 2, 5, 10])
     ax.xaxis.set_major_formatter("{x:.0%}")
     ax.set_xlabel("standard accuracy")
     if sweep.strong.count() < 2:
@@ -116,6 +117,13 @@ explore(
 )
 
 # %% [markdown]
+# ## What the stored runs show
+#
+# On CIFAR-10, each step up in λ or in ε gives up standard accuracy, and all but the last (λ from 3 to 6 at
+# the full radius) gain robust accuracy. The two do much the same job, so a model trained at half the radius
+# with λ = 3 lands near one trained at the full radius with λ = 1. The paper's λ = 1 leaves a good deal of
+# robustness unclaimed.
+#
 # ## Rerun it
 #
 # Add `-p NAME VALUE` for any of the parameters in the first folded cell.

@@ -101,7 +101,10 @@ class Study:
         if values.choice("profile", profile, [*profiles.PROFILES, "auto"]) == "auto":
             views = [View.of(p, grid(p), self.store) for p in (profiles.LAPTOP, profiles.GPU, profiles.PAPER)]
             # A larger profile has begun once it has a run of its own: the 2-D toys are the same at every scale.
-            begun = views[:1] + [v for v in views[1:] if set(v.table.run[v.finished]) - set(views[0].table.run)]
+            begun = views[:1]
+            for view in views[1:]:
+                if set(view.table.run[view.finished]).difference(*(smaller.table.run for smaller in begun)):
+                    begun.append(view)
             self.views = begun[max((i for i, view in enumerate(begun) if view.finished.all()), default=0) :]
             return
         p = profiles.get(profile)

@@ -1,0 +1,54 @@
+"""The chapters' closing remarks are prose. When new records break one of these, rewrite the remark with it."""
+
+from itertools import product
+
+import pytest
+
+from rctlib.runs.profiles import GPU, LAPTOP, RECIPE
+
+
+@pytest.fixture
+def score(store):
+    return lambda run: store.record(run)["metrics"]["accuracy"]
+
+
+def test_annotator_comparison(score):
+    labels = {method: score(GPU.annotator("cifar", method)) for method in GPU.annotators("cifar")}
+    assert min(labels.values()) == labels["pre-determined"] > 0.73 + 0.4 * (0.90 - 0.73)
+    assert labels["deep-co-training"] == pytest.approx(labels["vanilla-co-training"], abs=0.005)
+    assert labels["deep-co-training"] < 0.9 < labels["fixmatch"] < labels["pretrained"]
+
+
+def test_the_adversarial_term(score):
+    def deep(**settings):
+        return score(LAPTOP.annotator("svhn", "deep-co-training", **settings))
+
+    sweep = sorted(deep(lambda2=w, lambda3=w, cotrain_eps=e) for w, e in product((0.1, 0.5, 2.5), (0.005, 0.02, 0.08)))
+    assert sweep[-1] - sweep[1] < 0.012 and sweep[-1] < deep() + 0.005
+    assert deep(difference="cross-entropy") <= deep()
+
+
+@pytest.mark.parametrize("network", ["cnn13", "resnet10"])
+def test_final_accuracy(network, score):
+    labels = (None, GPU.annotator("cifar", "pre-determined"), GPU.annotator("cifar", "deep-co-training"))
+    oracle, rst, rct = (GPU.robust("cifar", "madry", network, source) for source in labels)
+    assert 0.015 < score(rct) - score(rst) < 0.03
+    for attack in ("pgd-20", "strong"):
+        best, low, high = (score(GPU.evaluation(model, attack)) for model in (oracle, rst, rct))
+        assert 0 < high - low < 0.01 and best - low < 0.015
+
+
+@pytest.mark.parametrize("p", [LAPTOP, GPU], ids=lambda p: p.name)
+def test_the_recipe_and_the_weak_attack(p, score):
+    madry = p.robust("cifar", "madry", "resnet10", p.annotator("cifar", "deep-co-training"))
+    recipe = p.robust("cifar", "trades", "resnet10", p.annotator("cifar", "pretrained"), **RECIPE)
+    assert score(p.evaluation(madry, "strong")) > score(p.evaluation(recipe, "strong")) and score(madry) < score(recipe)
+    weak, strong = (score(p.evaluation(p.robust("cifar", "madry", "cnn13"), a)) for a in ("pgd-5", "strong"))
+    assert 1.4 < weak / strong < 1.6
+
+
+def test_label_noise(score):
+    labels = LAPTOP.annotator("cifar", "pre-determined")
+    sources = ({}, {"labels": labels}, {"label_accuracy": round(score(labels), 2)})
+    oracle, real, noise = (score(LAPTOP.robust("cifar", "madry", "resnet10", **source)) for source in sources)
+    assert oracle - noise > 3 * (oracle - real) > 0
