@@ -164,7 +164,9 @@ study.judge(claims)
 # - *Its form.* [A chapter of its own](difference_term.ipynb) tries the cross-entropy of the original code on
 #   the SVHN sample, where it does no better.
 #
-# The network is not the limit: FixMatch reaches 90% with the same CNN13 and less arithmetic.
+# On the still shorter `laptop` schedule, plain self-training labels CIFAR-10 better than either kind of
+# co-training (one seed), so the paper's order seems to need long training. The network is not the limit:
+# FixMatch reaches 90% with the same CNN13 and less arithmetic.
 #
 # ## Rerun it
 #

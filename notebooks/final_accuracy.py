@@ -165,7 +165,8 @@ study.judge(claims)
 #
 # **Better labels buy standard accuracy, and hardly any robustness.** At full width RCT is about two points
 # above RST on clean images with either network, and under one point above it under PGD-20 or the strong
-# attack. One seed cannot establish either gap.
+# attack. One seed cannot establish either gap. In the narrow network, RCT is ahead on clean images with each
+# of three seeds, and never ahead under PGD-20.
 #
 # The oracle says why. With every label right, it is only about a point more robust than RST, so no annotator
 # could have gained more. These models see each image about ten times and still underfit: their bottleneck is
