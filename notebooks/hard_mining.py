@@ -141,6 +141,15 @@ def at_scale(table):
 study.judge(at_scale)
 
 # %% [markdown]
+# ## What the stored runs show
+#
+# The main claim holds in the narrow network. The queue certifies every training image at radius 1 in the
+# post's 256 epochs. Uniform sampling is ahead on the shortest runs, and then slow over its last few images: it
+# needs 8 times the epochs to reach 99.9%, where the post reports 16 times. None of this helps on the test set,
+# on which the two end within a point of each other.
+#
+# The post's own network, 8 × 3,072 on all 50,000 images, is the `gpu` profile, and has no stored run.
+#
 # ## Rerun it
 #
 # Add `-p NAME VALUE` for any of the parameters in the first folded cell.
