@@ -13,7 +13,7 @@ from rctlib import catalogue, machine, values
 from rctlib.book import figures, verdicts
 from rctlib.runs import cost, profiles, worker
 from rctlib.runs.profiles import Profile
-from rctlib.runs.spec import Spec
+from rctlib.runs.spec import Evaluation, Spec
 from rctlib.runs.store import Store
 
 Cell = dict[str, Any]
@@ -21,7 +21,8 @@ Cell = dict[str, Any]
 
 def cell(run: Spec, priority: float, **where: Any) -> Cell:
     """One run and its place in a figure. Workers take lower priorities first, and first seeds before others."""
-    return {"run": run, "priority": priority + 100 * bool(run.seed), "seed": run.seed, **where}
+    seed = (run.model if isinstance(run, Evaluation) else run).seed  # an evaluation's own seeds only its attack
+    return {"run": run, "priority": priority + 100 * bool(seed), "seed": seed, **where}
 
 
 def train_now(wanted: Callable[[], list[Spec]], store: Store) -> None:

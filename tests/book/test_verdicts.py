@@ -64,6 +64,12 @@ def test_a_larger_profile_is_drawn_as_far_as_its_parts_are_complete(store):
         assert drawn == sizes
 
 
+def test_an_evaluation_counts_towards_its_models_seed():
+    model = profiles.SMOKE.robust("cifar", "madry", "cnn13", seed=2)
+    trained, attacked = cell(model, 5), cell(profiles.SMOKE.evaluation(model, "strong"), 5)
+    assert attacked["seed"] == trained["seed"] == 2 and attacked["priority"] == trained["priority"]
+
+
 def test_auto_shows_the_largest_complete_profile_and_a_larger_partial_one(store):
     def grid(p):
         return [cell(p.mining("uniform", epochs, depth=len(p.name)), 0) for epochs in (1, 2)]
