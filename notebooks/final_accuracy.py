@@ -163,7 +163,8 @@ study.judge(claims)
 # %% [markdown]
 # ## What the stored runs show
 #
-# **Better labels buy standard accuracy, and hardly any robustness.** At full width RCT is about two points
+# **Better labels seem to buy a little standard accuracy, and hardly any robustness.**
+# At full width RCT is about two points
 # above RST on clean images with either network, and under one point above it under PGD-20 or the strong
 # attack. One seed cannot establish either gap. In the narrow network, RCT is ahead on clean images with each
 # of three seeds, and never ahead under PGD-20.

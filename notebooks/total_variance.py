@@ -95,7 +95,7 @@ def claims(table):
             "Fig. 4", f"{name}: vanilla's total variation ends near zero", vanilla, 0, 0.01, "final", seed_spread=0.002
         )
         above = verdicts.higher(
-            "Fig. 4", f"{name}: deep co-training's ends above vanilla's", deep, vanilla, "final", seed_spread=0.002
+            "Fig. 4", f"{name}: deep's total variation ends above vanilla's", deep, vanilla, "final", seed_spread=0.002
         )
         yield from (replace(claim, schedule=epochs) for claim in (near, above))
 
