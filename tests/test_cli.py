@@ -55,8 +55,8 @@ def test_the_long_form_runs_through_papermill(store, tmp_path):
     assert {r["spec"]["alpha"] for r in own_records(store) if r["spec"]["sampling"] == "priority"} == {0.2}
 
 
-def test_the_gpu_plan_starts_with_the_headline(rct):
-    lines = rct("plan", "--profile", "gpu").stdout.splitlines()
+def test_the_gpu_plan_starts_with_the_headline(rct, tmp_path):
+    lines = rct("plan", "--profile", "gpu", RCT_SHIPPED=tmp_path / "nothing").stdout.splitlines()
     runs = [line.split(", ") for line in lines[:-1]]
     assert [run[1] for run in runs[:2]] == ["pre-determined", "deep-co-training"] and "pool 46000" in runs[0]
     assert next(run for run in runs if run[0].startswith("robust"))[2] == "resnet10" and "of one GPU" in lines[-1]
