@@ -200,16 +200,9 @@ def heatmap(ax: Axes, rows: pd.DataFrame, x: str, y: str, chosen: tuple[float, f
     ax.tick_params(axis="y", rotation=0)
 
 
-def bars(
-    ax: Axes,
-    rows: pd.DataFrame,
-    label: str,
-    title: str = "",
-    value: str = "accuracy",
-    stated: dict[str, float] | None = None,
-) -> None:
+def bars(ax: Axes, rows: pd.DataFrame, label: str, title: str = "", stated: dict[str, float] | None = None) -> None:
     """One bar for each `method`, with its value, a whisker over the seeds, and a mark at the paper's `stated` value."""
-    summary = rows.assign(value=rows.get(value, np.nan)).groupby("method", sort=False).value.agg(["mean", "min", "max"])
+    summary = rows.groupby("method", sort=False).accuracy.agg(["mean", "min", "max"])
     for i, (method, (mean, low, high)) in enumerate(summary.iterrows()):
         if np.isnan(mean):
             status = rows[rows.method == method].status.iloc[0]
