@@ -98,11 +98,14 @@ def seconds(budget: str) -> float:
     return sum(float(n) * {"s": 1, "m": 60, "h": 3600}[unit] for n, unit in re.findall(r"([\d.]+)([smh])", budget))
 
 
+Jobs = Annotated[int | None, Option(min=1, help="Runs at a time: one for each core, or one with a GPU.")]
+
+
 @app.command()
 def work(
     budget: Annotated[str | None, Option(help="Stop within this time, such as 9m; the next call goes on.")] = None,
     profile: Annotated[str | None, Option(help="Only the runs planned for this profile.")] = None,
-    jobs: Annotated[int | None, Option(min=1, help="Runs at a time: one for each core, or one with a GPU.")] = None,
+    jobs: Jobs = None,
     threads: Annotated[int, Option(min=1, help="CPU threads for each run.")] = 1,
     scheduler: Annotated[str | None, Option(help="Address of a Dask scheduler to run them on.")] = None,
 ) -> None:
@@ -114,16 +117,38 @@ def work(
     if not (todo := store.missing(store.planned(profile and profiles.get(profile).name))):
         print("Nothing is planned. `rct plan` finds the missing runs.")
         return
-    gpu = machine.has_gpu()
-    print(f"{len(todo)} runs, {cost.Clock(store, 'cuda' if gpu else 'cpu').total(todo)}.", flush=True)
+    print(f"{len(todo)} runs, {cost.Clock(store, machine.device()).total(todo)}.", flush=True)
     if scheduler:
         well = cluster.work(store, scheduler, profile, deadline=deadline)
     else:
-        jobs = jobs or (1 if gpu else max(1, min(machine.cores() // threads, len(todo), 8)))
         well = worker.work(store, profile, deadline=deadline, jobs=jobs, threads=threads)
     print(f"{len(store.missing(store.planned(profile)))} runs are left.")
     if not well:
         raise ValueError("some runs failed; `rct results` lists their causes")
+
+
+@app.command()
+def verify(
+    ids: Annotated[list[str] | None, Argument(help="The runs to check; without any, some at random.")] = None,
+    runs: Annotated[int, Option(min=1, help="How many to pick.")] = 3,
+    seed: Annotated[int, Option(min=0, help="Seeds the pick.")] = 0,
+    jobs: Jobs = None,
+) -> None:
+    """Train stored runs again from nothing, and compare the numbers."""
+    from rctlib.runs import cost, listing, verify, worker
+    from rctlib.runs.store import Store
+
+    store, device = Store(), machine.device()
+    specs = verify.named(store, ids) if ids else verify.at_random(store, runs, seed, device)
+    for spec in specs:
+        print(f"{spec.id:24} {listing.describe(spec.to_json())}")
+    todo = (empty := verify.empty_store(store, specs)).missing(specs)
+    print(f"With those that they need, {len(todo)} runs, {cost.Clock(store, device).total(todo)}.", flush=True)
+    worker.work(empty, jobs=jobs)
+    if left := empty.missing(specs):
+        raise ValueError(f"{len(left)} runs are left; the same command goes on")
+    if not verify.report(store, empty, specs):
+        raise ValueError("some runs do not match their records")
 
 
 @app.command()

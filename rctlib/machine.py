@@ -9,9 +9,9 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def has_gpu() -> bool:
-    """Whether there seems to be an NVIDIA GPU. It only sets defaults; PyTorch has the last word."""
-    return bool(shutil.which("nvidia-smi")) and os.environ.get("CUDA_VISIBLE_DEVICES") != ""
+def device() -> str:
+    """`"cuda"` if there seems to be an NVIDIA GPU. It only sets defaults; PyTorch has the last word."""
+    return "cuda" if shutil.which("nvidia-smi") and os.environ.get("CUDA_VISIBLE_DEVICES") != "" else "cpu"
 
 
 def share_cores() -> None:

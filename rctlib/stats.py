@@ -1,9 +1,12 @@
-"""An accuracy that knows how it was measured."""
+"""How sure a measurement is."""
 
 import math
+import statistics
+from collections.abc import Sequence
 from typing import Any, Self
 
 Z95 = 1.959963984540054
+SEED_SPREAD = 0.01  # one run's standard deviation over seeds, assumed until three seeds measure it
 
 
 def wilson(share: float, n: int) -> tuple[float, float]:
@@ -11,6 +14,18 @@ def wilson(share: float, n: int) -> tuple[float, float]:
     centre, weight = share + Z95**2 / (2 * n), 1 + Z95**2 / n
     half = Z95 * math.sqrt(share * (1 - share) / n + Z95**2 / (4 * n**2))
     return max(0.0, (centre - half) / weight), min(1.0, (centre + half) / weight)
+
+
+def margin(by_seed: Sequence[float], assumed: float, *sides: tuple[float, float]) -> float:
+    """The 95% margin of a mean over seeds, made of accuracies on so many images (`sides`).
+
+    Seeds share their test images, so more of them do not shrink the sampling noise.
+    """
+    from scipy.special import stdtrit
+
+    k = len(by_seed)
+    seeds = stdtrit(k - 1, 0.975) * statistics.stdev(by_seed) if k >= 3 else Z95 * assumed * math.sqrt(len(sides))
+    return math.sqrt(seeds**2 / k + Z95**2 * sum(share * (1 - share) / images for share, images in sides))
 
 
 class Accuracy(float):

@@ -1,18 +1,15 @@
 """The rules that turn stored runs into verdicts. The front page states them in words."""
 
 import html
-import math
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 import pandas as pd
-from scipy.special import stdtrit
 
-from rctlib.stats import Z95
+from rctlib.stats import SEED_SPREAD, margin
 
 REPRODUCED, REFUTED, INCONCLUSIVE, NOT_RUN = "reproduced", "not reproduced", "inconclusive at this scale", "not run"
-SEED_SPREAD = 0.01  # one run's standard deviation over seeds, assumed until three seeds measure it
 COLUMNS = ("source", "claim", "measured", "scale", "verdict")
 Row = dict[str, str]
 
@@ -47,16 +44,6 @@ def _by_seed(rows: pd.DataFrame, metric: str) -> pd.DataFrame:
     return rows.reindex(columns=["seed", metric, "images"]).dropna().drop_duplicates("seed").set_index("seed")
 
 
-def _noise(by_seed: "pd.Series[float]", assumed: float, *sides: tuple[float, float]) -> float:
-    """The 95% margin of a mean over seeds, made of accuracies on so many images (`sides`).
-
-    Seeds share their test images, so more of them do not shrink the sampling noise.
-    """
-    k = len(by_seed)
-    seeds = stdtrit(k - 1, 0.975) * by_seed.std() if k >= 3 else Z95 * assumed * math.sqrt(len(sides))
-    return math.sqrt(seeds**2 / k + Z95**2 * sum(share * (1 - share) / images for share, images in sides))
-
-
 def higher(
     source: str,
     claim: str,
@@ -71,7 +58,7 @@ def higher(
     if not len(a):
         return Claim(source, claim)
     gaps, sides = a[metric] - b[metric], [(rows[metric].mean(), rows.images.min()) for rows in (a, b)]
-    gap, noise = float(gaps.mean()), _noise(gaps, seed_spread, *sides)
+    gap, noise = float(gaps.mean()), margin(list(gaps), seed_spread, *sides)
     measured = f"{sides[0][0]:.1%} against {sides[1][0]:.1%} ({100 * gap:+.1f}\xa0±\xa0{100 * noise:.1f})"
     return Claim(source, claim, measured.replace("-", "−"), len(a), gap > 0 if abs(gap) > noise else None)
 
@@ -90,7 +77,7 @@ def within(
     if not len(rows := _by_seed(rows, metric)):
         return Claim(source, claim)
     mean = float(rows[metric].mean())
-    noise = _noise(rows[metric], seed_spread, (mean, rows.images.min()))
+    noise = margin(list(rows[metric]), seed_spread, (mean, rows.images.min()))
     holds = True if low <= mean <= high else None if low - noise <= mean <= high + noise else False
     return Claim(source, claim, f"{mean:.1%} ± {100 * noise:.1f}", len(rows), holds, absolute=True)
 

@@ -1,7 +1,7 @@
 """How much arithmetic a run takes, and so about how long."""
 
 from rctlib import catalogue
-from rctlib.runs.spec import Annotator, Evaluation, Mining, Robust, Spec, SplitRun, from_json
+from rctlib.runs.spec import Annotator, Evaluation, Mining, Robust, Spec, SplitRun
 from rctlib.runs.store import Store
 
 # Operations a second for one run, until the store has timed runs on such a device.
@@ -44,12 +44,8 @@ class Clock:
 
     def __init__(self, store: Store, device: str) -> None:
         self.device, rates = device, dict[str, list[float]]()
-        for record in store.records():
+        for spec, record in store.finished():
             if record["hardware"]["device"] == device and record["seconds"] >= 5:
-                try:
-                    spec = from_json(record["spec"])
-                except (TypeError, KeyError, ValueError):  # an option of a newer release
-                    continue
                 rates.setdefault(_family(spec), []).append(operations(spec) / record["seconds"])
         # The upper quartile, because some runs shared their machine.
         self.rates = {family: sorted(measured)[3 * len(measured) // 4] for family, measured in rates.items()}

@@ -4,7 +4,8 @@ import json
 import os
 import time
 import zlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -86,6 +87,13 @@ class Store:
         return list(
             {r["id"]: r for folder in (self.shipped, self.root / "results") for r in self._all(folder, _read)}.values()
         )
+
+    def finished(self) -> Iterator[tuple[Spec, Record]]:
+        """Every run that this release could repeat, with its record."""
+        for record in self.records():
+            with suppress(TypeError, KeyError, ValueError):  # an option of a newer release
+                if (spec := from_json(record["spec"])).id == record["id"]:
+                    yield spec, record
 
     def finish(self, spec: Spec, record: Record) -> None:
         """Write the record, which marks the run as done. Its labels or weights are already there."""

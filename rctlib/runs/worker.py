@@ -11,6 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 from types import FrameType
 
+from rctlib import machine
 from rctlib.runs.spec import Spec
 from rctlib.runs.store import Store
 
@@ -110,9 +111,14 @@ def _work(
 
 
 def work(
-    store: Store, profile: str | None = None, *, deadline: float = math.inf, jobs: int = 1, threads: int = 1
+    store: Store, profile: str | None = None, *, deadline: float = math.inf, jobs: int | None = 1, threads: int = 1
 ) -> bool:
-    """Train the planned runs in `jobs` processes until `deadline`. Says whether all went well."""
+    """Train the planned runs in `jobs` processes until `deadline`. Says whether all went well.
+
+    With `jobs=None`, as many run at a time as suit the machine.
+    """
+    room = 1 if machine.device() == "cuda" else min(machine.cores() // threads, 8)
+    jobs = jobs or max(1, min(room, len(store.missing(store.planned(profile)))))
     context, since = multiprocessing.get_context("spawn"), time.time()
     arguments = (store.root, store.shipped, profile, deadline, since, threads)
     workers = [context.Process(target=_work, args=(*arguments, row)) for row in range(jobs)]
