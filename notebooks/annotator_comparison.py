@@ -57,7 +57,7 @@ def grid(p):
                 headline = pool == max(options)
                 for seed in seeds or (p.seeds if headline else p.seeds[:1]):
                     run = p.annotator(dataset, method, pool=pool, seed=seed, difference=difference, **cotraining)
-                    priority = 50 if not headline else 35 if dataset == "svhn" else 10 + ORDER.index(method)
+                    priority = 50 if not headline else 43 if dataset == "svhn" else 10 + ORDER.index(method)
                     yield cell(run, priority, dataset=dataset, method=method, pool=pool, headline=headline)
 
 

@@ -44,7 +44,7 @@ def grid(p):
     source = dataset or ("svhn" if p.name == "laptop" else "cifar")
     for seed in seeds or p.seeds:
         for method, (annotator, difference) in ANNOTATORS.items():
-            yield cell(p.annotator(source, annotator, difference=difference, seed=seed), 39, method=method)
+            yield cell(p.annotator(source, annotator, difference=difference, seed=seed), 45, method=method)
 
 
 study = Study(grid, profile, train)

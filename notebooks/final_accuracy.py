@@ -69,7 +69,7 @@ def grid(p):
         options = sizes[COLUMNS[column][0]] or p.source(COLUMNS[column][0]).pools
         for pool in options:
             headline = pool == max(options)
-            priority = 55 if not headline else 36 if column == "1" else 24 - int(column)
+            priority = 55 if not headline else 44 if column == "1" else 24 - int(column)
             for seed in seeds or (p.seeds if headline and column == "4" else p.seeds[:1]):
                 for method in ANNOTATOR:
                     yield from (c | {"largest": headline} for c in cells(p, column, method, pool, seed, priority))

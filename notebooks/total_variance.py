@@ -44,7 +44,7 @@ cotraining = {"cotrain_eps": cotrain_eps, "lambda1": lambda1, "lambda2": lambda2
 
 
 def grid(p):
-    schedules = [(dataset, updates, 12 if dataset == "cifar" else 35) for dataset in datasets]
+    schedules = [(dataset, updates, 12 if dataset == "cifar" else 43) for dataset in datasets]
     if p.full_cotraining_updates and updates is None and "cifar" in datasets:
         schedules.append(("cifar", p.full_cotraining_updates, 40))
     for panel, (dataset, length, priority) in enumerate(schedules):

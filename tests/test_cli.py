@@ -61,6 +61,15 @@ def test_the_gpu_plan_starts_with_the_headline(rct, tmp_path):
     assert [run[1] for run in runs[:2]] == ["pre-determined", "deep-co-training"] and "pool 46000" in runs[0]
     assert next(run for run in runs if run[0].startswith("robust"))[2] == "resnet10" and "of one GPU" in lines[-1]
 
+    def place(text):
+        return next(i for i, line in enumerate(lines) if text in line)
+
+    first = place("robust-")
+    assert all("madry, resnet10, attack" in line and "labels true" in line for line in lines[first + 1 : first + 4])
+    full = profiles.GPU.annotator("cifar", "deep-co-training", updates=profiles.GPU.full_cotraining_updates)
+    stages = ["trades, cnn13", "labels pretrained", "epochs 256", full.id, "epochs 4096", "svhn-sample", "pool 8000"]
+    assert sorted(stages, key=place) == stages
+
 
 def test_results_as_text_and_csv(rct, store):
     run = profiles.SMOKE.evaluation(profiles.SMOKE.robust("cifar", "madry", "resnet10"), "pgd-5")

@@ -112,9 +112,9 @@ class Study:
         if self.train:
             self._train(lambda: [c["run"] for c in sorted(grid(p), key=lambda c: c["priority"])], p)
         else:
-            for entry in grid(p):
-                if self.store.record(entry["run"]) is None:
-                    self.store.plan(entry["run"], p.name, entry["priority"])
+            for place, entry in enumerate(grid(p)):
+                if self.store.record(entry["run"]) is None:  # ties keep the grid's order: a model, then its attacks
+                    self.store.plan(entry["run"], p.name, entry["priority"] + place / 1e6)
         self.views = [View.of(p, grid(p), self.store)]
 
     def _train(self, wanted: Callable[[], list[Spec]], profile: Profile) -> None:
