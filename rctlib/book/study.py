@@ -176,6 +176,7 @@ class Study:
         name = self.profile.name
         runs = list({run.id: run for top in self.table.run for run in worker.lineage(top)}.values())
         clock, missing = cost.Clock(self.store, cost.device_for(name)), self.store.missing(self.table.run)
-        left = f"The {len(missing)} still missing take {clock.total(missing)}." if missing else "All are stored."
+        time = cost.duration(sum(map(clock.seconds, missing)))
+        left = f"The {len(missing)} still missing take {time}." if missing else "All are stored."
         text = f"From nothing, its {len(runs)} runs take {clock.total(runs)}. {left}"
         display(HTML(f"<pre>rct run {html.escape(notebook)} -p profile {name}</pre><p>{text}</p>"))

@@ -1,11 +1,15 @@
 """How much arithmetic a run takes, and so about how long."""
 
+import statistics
+
 from rctlib import catalogue
 from rctlib.runs.spec import Annotator, Evaluation, Mining, Robust, Spec, SplitRun
 from rctlib.runs.store import Store
 
 # Operations a second for one run, until the store has timed runs on such a device.
 ASSUMED = {"cpu": 3e11, "cuda": 1.5e14}
+# The operations from which a run's time tells of the machine's speed, and not of overhead.
+TELLING = {device: 10 * rate for device, rate in ASSUMED.items()}
 
 
 def _forward(spec: SplitRun) -> float:
@@ -40,25 +44,34 @@ def _family(spec: Spec) -> str:
 
 
 class Clock:
-    """Estimates times from the speed of the stored runs on a `"cpu"` or on `"cuda"`."""
+    """Estimates times on a `"cpu"` or on `"cuda"`: the shipped runs' speed, scaled by how the user's own compare."""
 
     def __init__(self, store: Store, device: str) -> None:
-        self.device, rates = device, dict[str, list[float]]()
+        self.device, rates, own = device, dict[str, list[float]](), list[tuple[Spec, float]]()
         for spec, record in store.finished():
-            if record["hardware"]["device"] == device and record["seconds"] >= 5:
-                rates.setdefault(_family(spec), []).append(operations(spec) / record["seconds"])
+            if record["hardware"]["device"] != device or record["seconds"] < 5:
+                continue
+            seconds = record["seconds"] * (record["hardware"]["threads"] if device == "cpu" else 1)
+            if not store.path(spec, ".json").exists():
+                rates.setdefault(_family(spec), []).append(operations(spec) / seconds)
+            elif operations(spec) >= TELLING[device]:
+                own.append((spec, seconds))
         # The upper quartile, because some runs shared their machine.
         self.rates = {family: sorted(measured)[3 * len(measured) // 4] for family, measured in rates.items()}
+        self.ratios = [seconds / self._shipped(spec) for spec, seconds in own]
+
+    def _shipped(self, spec: Spec) -> float:
+        return operations(spec) / self.rates.get(_family(spec), ASSUMED[self.device])
 
     def seconds(self, spec: Spec) -> float:
         """About how long `spec` takes."""
-        return operations(spec) / self.rates.get(_family(spec), ASSUMED[self.device])
+        return self._shipped(spec) * statistics.median(self.ratios or [1])
 
     def total(self, specs: list[Spec]) -> str:
         """The time for all of `specs`, in words."""
-        assumed = "" if self.rates else " (an assumed speed: nothing has been timed there)"
+        speed = "your runs' speed" if self.ratios else "the shipped runs' speed" if self.rates else "an assumed speed"
         unit = "GPU" if self.device == "cuda" else "CPU core"
-        return f"about {duration(sum(map(self.seconds, specs)))} of one {unit}{assumed}"
+        return f"about {duration(sum(map(self.seconds, specs)))} of one {unit}, at {speed}"
 
 
 def device_for(profile: str) -> str:
