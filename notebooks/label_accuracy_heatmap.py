@@ -67,6 +67,7 @@ def draw(table, tests=("standard", "pgd-5", "pgd-10")):
         rows = table[(table.training == training) & (table.test == test)]
         plots.heatmap(ax, rows, "pool", "right")
         ax.set(title=f"{TRAINING[training]}, {TESTS[test]}", xlabel="pool size", ylabel="label accuracy")
+        ax.set_xticklabels([f"{pool:,}" for pool in sorted(set(rows.pool))])
         ax.set_yticklabels([f"{right:.0%}" for right in sorted(set(rows.right), reverse=True)])
     return figure
 
@@ -84,6 +85,32 @@ study.show(
 # %% tags=["hide-input"]
 study.show(
     lambda table: draw(table, ["strong"]), "Two heatmaps of accuracy under the strong attack.", only="test == 'strong'"
+)
+
+# %% [markdown]
+# ## One axis in place of two
+#
+# A larger pool also dilutes the labelled images, whose labels are all right. To tell that apart from the
+# effect of more data, here are the same cells against the share of *all* training labels that are right. Where
+# the lines coincide, the size of the pool matters only through that share. All panels have the same scale.
+
+
+# %% tags=["hide-input"]
+def diluted(table):
+    labelled = table.run.iloc[0].labelled
+    table = table.assign(overall=(labelled + table.right * table.pool) / (labelled + table.pool))
+    figure, axes = plots.panels(2, 3, height=2.3)
+    for ax, ((training, test), rows) in zip(axes, table.groupby(["training", "test"], sort=False), strict=True):
+        plots.by_pool(ax, rows, "overall", "right labels, overall", f"{TRAINING[training]}, {TESTS[test]}")
+    plots.same_span(axes)
+    figure.legend(*axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=4)
+    return figure
+
+
+study.show(
+    diluted,
+    "Six panels of test accuracy against the share of right labels, with one line for each pool size.",
+    only="test != 'pgd-5'",
 )
 
 # %% [markdown]
@@ -116,8 +143,22 @@ study.judge(claims)
 # %% [markdown]
 # ## What the stored runs show
 #
-# In the cells that have run, wrong labels cost both kinds of accuracy, and standard accuracy the most. Read
-# the heatmap as a worst case: its mistakes are random, and
+# These remarks are about Madry training, with one seed.
+#
+# **Better labels help, as the paper says.** At every pool size, each step up in label
+# accuracy raises standard, PGD-5 and PGD-10 accuracy.
+#
+# **A large pool with poor labels hurts by dilution.** Against the overall share of right labels, the three
+# pools fall on nearly one line for standard accuracy. It is the share of wrong labels that does the harm, and
+# not their number.
+#
+# **Most of the gain in robustness belongs to the weak attack.** On the largest pool, going from the worst
+# labels to the true ones gains 13 points under PGD-5, and under 4 against the strong attack. On the smallest
+# pool it gains under 1. An attack that stops short of the edge of the ball measures something between standard
+# and robust accuracy, and so inherits the former's gain. Against the strong attack, more data seems to matter
+# about as much as better labels, though 1,000 test images cannot establish gaps this small.
+#
+# Read the heatmap as a worst case: its mistakes are random, and
 # [a real annotator's cost far less](label_noise.ipynb) at the same label accuracy.
 #
 # ## Rerun it

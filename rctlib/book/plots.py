@@ -1,5 +1,6 @@
 """The book's one style, and the few kinds of panel that its figures are made of."""
 
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -159,6 +160,26 @@ def lines(
     ax.set_ylim(top - span / (1 - foot), top)
     ax.axhspan(ax.get_ylim()[0], top - span, color="0.94", linewidth=0, zorder=1)
     ax.set_yticks([t for t in ax.get_yticks() if max(0, top - span) <= t <= min(1, top)])
+
+
+def by_pool(ax: Axes, rows: pd.DataFrame, x: str, xlabel: str, title: str) -> None:
+    """Accuracy, the mean over seeds, against the share `x`: one line for each pool size, darker as it grows."""
+    colours = sns.color_palette("crest", rows.pool.nunique())
+    for colour, marker, (pool, own) in zip(colours, cycle("os^D"), rows.groupby("pool"), strict=False):
+        ax.plot(own.groupby(x).accuracy.mean(), color=colour, marker=marker, markersize=4, label=f"pool of {pool:,}")
+    percent(ax, "accuracy", title)
+    ax.set(xlabel=xlabel, xlim=(rows[x].min() - 0.03, rows[x].max() + 0.03))
+    ax.xaxis.set_major_formatter(PercentFormatter(1, 0))
+    if rows.accuracy.isna().all():
+        empty(ax)
+
+
+def same_span(axes: list[Axes]) -> None:
+    """Give the panels that show something the same vertical scale, so that their slopes can be compared."""
+    limits = {ax: ax.get_ylim() for ax in axes if len(ax.get_yticks())}
+    span = max((high - low for low, high in limits.values()), default=0)
+    for ax, (low, high) in limits.items():
+        ax.set_ylim((low + high - span) / 2, (low + high + span) / 2)
 
 
 def curves(ax: Axes, rows: pd.DataFrame, x: str, y: str, *, scale: float = 1, **style: Any) -> bool:

@@ -2,6 +2,7 @@
 
 from itertools import product
 
+import numpy as np
 import pytest
 
 from rctlib.runs.profiles import GPU, LAPTOP, RECIPE
@@ -52,3 +53,18 @@ def test_label_noise(score):
     sources = ({}, {"labels": labels}, {"label_accuracy": round(score(labels), 2)})
     oracle, real, noise = (score(LAPTOP.robust("cifar", "madry", "resnet10", **source)) for source in sources)
     assert oracle - noise > 3 * (oracle - real) > 0
+
+
+def test_label_accuracy_heatmap(score):
+    def column(pool, attack=None):
+        runs = (LAPTOP.robust("cifar", "madry", "resnet10", pool=pool, label_accuracy=r) for r in rights)
+        return np.array([score(LAPTOP.evaluation(run, attack) if attack else run) for run in runs])
+
+    def gain(pool, attack):
+        return column(pool, attack)[-1] - column(pool, attack)[0]
+
+    rights, pools = LAPTOP.label_accuracies, LAPTOP.cifar.pools
+    assert all((np.diff(column(pool, attack)) > 0).all() for pool in pools for attack in (None, "pgd-5", "pgd-10"))
+    overall = [(4000 + right * pool) / (4000 + pool) for pool in pools for right in rights]
+    assert np.corrcoef(overall, np.concatenate([column(pool) for pool in pools]))[0, 1] > 0.99
+    assert round(100 * gain(46000, "pgd-5")) == 13 and gain(46000, "strong") < 0.04 and gain(8000, "strong") < 0.01
