@@ -54,6 +54,16 @@ def _foldable(model: nn.Module) -> bool:
     )
 
 
+def _overruns(model: nn.Module) -> bool:
+    """Whether the model has a narrow, strided 1×1 convolution.
+
+    Channels-last on a CPU, its weight gradient writes out of bounds: a crash, or silently wrong weights.
+    https://github.com/uxlfoundation/oneDNN/issues/6035
+    """
+    convs = (m for m in model.modules() if isinstance(m, nn.Conv2d))
+    return any(c.kernel_size == (1, 1) and c.stride != (1, 1) and c.in_channels // c.groups < 16 for c in convs)
+
+
 def _convolve(x: Tensor, weight: Tensor, **settings: Any) -> Tensor:
     return F.conv2d(x.to(weight.dtype), weight, **settings)
 
@@ -149,7 +159,8 @@ class Runner:
             self.channels_last, self.bf16 = False, bf16
             self.classes: int = next(m.classes for m in model.modules() if isinstance(m, aol.Scores))
         else:
-            self._try(example[:2], fast and example.ndim == 4, bf16)
+            unsafe = training and self.device.type == "cpu" and _overruns(model)
+            self._try(example[:2], fast and example.ndim == 4 and not unsafe, bf16)
         long = updates * sum(p.numel() for p in model.parameters()) >= WORTH_COMPILING
         if long and self.foldable and self.bf16 and self.device.type == "cuda":
             self.apply = _fused

@@ -46,6 +46,18 @@ def test_training_gradients_agree_with_plain_fp32(network, smoke, bf16):
     assert cosine(fast, plain) > (0.95 if bf16 else 0.9999)
 
 
+@pytest.mark.parametrize("width", [4, 12, 16])
+def test_a_narrow_strided_shortcut_is_kept_from_the_kernel_that_overruns(width, smoke, bf16):
+    model = models.resnet10(4, width)
+    runner = Runner(model, smoke.x_test, training=True)
+    assert runner.channels_last == (width == 16) and Runner(model, smoke.x_test).channels_last
+    shortcut = model[6].shortcut[0].weight
+    fast, plain = (
+        torch.autograd.grad(F.cross_entropy(f(smoke.x_test), smoke.y_test), shortcut) for f in (runner, model)
+    )
+    assert cosine(fast, plain) > (0.95 if bf16 else 0.9999)
+
+
 def test_a_compiled_aol_network_has_the_same_gradients(smoke):
     model = models.aol_mlp(4, 32, 2, size=12)
     for p in model.parameters():
