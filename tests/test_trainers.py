@@ -73,14 +73,15 @@ def test_the_queue_spends_its_draws_on_wrong_labels(smoke):
 
 @pytest.mark.parametrize("options", [{"method": "madry"}, {"method": "trades", "trades_lambda": 6}, {"method": "fast"}])
 def test_adversarial_training_buys_robustness(options, smoke):
-    def robust(eps):
-        with seeds.seeded(0):
-            model = models.resnet10(4, 4)
+    def robust(eps, seed):
+        with seeds.seeded(seed):
+            model = models.resnet10(4, 8)
         steps = None if options["method"] == "fast" else 3
-        trainers.adversarial(model, *smoke[:2], eps=eps, steps=steps, updates=80, batch_size=32, **options)
+        trainers.adversarial(model, *smoke[:2], eps=eps, steps=steps, updates=80, batch_size=32, seed=seed, **options)
         return evaluate.robust_accuracy(model, *smoke[2:], eps=0.07, attack="pgd-10")
 
-    assert robust(0.07) > robust(0) + 0.1
+    # One short run's score swings by 20 points with the processor's rounding.
+    assert sum(robust(0.07, seed) - robust(0, seed) for seed in range(3)) / 3 > 0.1
 
 
 @pytest.mark.parametrize("n", [33, 5, 1])
