@@ -20,6 +20,7 @@ parts:
       - {file: book/stronger_recipe, title: Past the bottleneck}
       - {file: book/attack_strength, title: "How weak is PGD-5?"}
       - {file: book/label_noise, title: Noise against real mistakes}
+      - {file: book/label_gain, title: When labels matter}
       - {file: book/mining_wrong_labels, title: Mining wrong labels}
   - caption: Explorers
     chapters:

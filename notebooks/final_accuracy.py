@@ -32,7 +32,6 @@ lambda2 = 0.5  # the peer's adversarial images, labelled
 lambda3 = 0.5  # the peer's adversarial images, unlabelled
 
 # %% tags=["hide-input"]
-from rctlib import catalogue
 from rctlib.book import plots, verdicts
 from rctlib.book.study import Study, cell
 from rctlib.values import choice, count, integer, listed, radius
@@ -56,7 +55,7 @@ def cells(p, column, method, pool, seed, priority):
     split = {"pool": pool, "seed": seed}
     labels = ANNOTATOR[method] and p.annotator(dataset, ANNOTATOR[method], **split, **cotraining)
     model = p.robust(dataset, training, network, labels, eps=radii[dataset], trades_lambda=trades_lambda, **split)
-    where = {"column": column, "method": method, "pool": pool}
+    where = {"column": column, "setting": plots.setting(model), "method": method, "pool": pool}
     yield cell(model, priority, test="standard", **where)
     for attack in ("pgd-5", "pgd-20", "strong"):
         yield cell(p.evaluation(model, attack, eps=eps), priority, test=attack, **where)
@@ -70,7 +69,7 @@ def grid(p):
         for pool in options:
             headline = pool == max(options)
             priority = 55 if not headline else 44 if column == "1" else 24 - int(column)
-            for seed in seeds or (p.seeds if headline and column == "4" else p.seeds[:1]):
+            for seed in seeds or (p.seeds if headline and column in ("1", "4") else p.seeds[:1]):
                 for method in ANNOTATOR:
                     yield from (c | {"largest": headline} for c in cells(p, column, method, pool, seed, priority))
 
@@ -84,7 +83,6 @@ study = Study(grid, profile, train)
 # follow the paper's protocol, on the whole test set.
 
 # %% tags=["hide-input"]
-NAMES = {"madry": "Madry", "trades": "TRADES", "cnn13": "CNN13", "resnet10": "ResNet10"}
 TESTS = {
     "standard": "standard",
     "pgd-5": "PGD-5",
@@ -95,8 +93,7 @@ TESTS = {
 
 
 def setting(rows):
-    _, training, network = COLUMNS[rows.column.iloc[0]]
-    return f"{catalogue.DATA[rows.run.iloc[0].data].title}, {NAMES[training]}, {NAMES[network]}"
+    return rows.setting.iloc[0]
 
 
 def largest(table):
@@ -163,16 +160,20 @@ study.judge(claims)
 # %% [markdown]
 # ## What the stored runs show
 #
-# **Better labels seem to buy a little standard accuracy, and hardly any robustness.**
-# At full width RCT is about two points
-# above RST on clean images with either network, and under one point above it under PGD-20 or the strong
-# attack. One seed cannot establish either gap. In the narrow network, RCT is ahead on clean images with each
-# of three seeds, and never ahead under PGD-20.
+# These remarks are about the largest pool. **RCT is ahead of RST on clean images in all four settings.** What
+# it gains in robustness depends on the loss.
 #
-# The oracle says why. With every label right, it is only about a point more robust than RST, so no annotator
-# could have gained more. These models see each image about ten times and still underfit: their bottleneck is
-# training time, not labels. The paper's claim is about models trained to the end, which the `paper` profile
-# does and we have not run.
+# **With Madry training, better labels buy hardly any robustness.** At full width RCT is about two points above
+# RST on clean images with either network, and under one point above it under PGD-20 or the strong attack. One
+# seed cannot establish either gap. In the narrow ResNet10, RCT is ahead on clean images with each of three
+# seeds, and never ahead under PGD-20. The oracle says why: with every label right, it is only about a point
+# more robust than RST, so no annotator could have gained much.
+#
+# **With TRADES, the paper's order shows.** RCT is more robust than RST under every attack, on both data sets,
+# and makes up over half of RST's distance from the oracle under PGD-20.
+#
+# [A chapter of its own](label_gain.ipynb) tells the loss from the data, the network and the schedule. The
+# paper's claim is about models trained to the end, which the `paper` profile does and we have not run.
 #
 # ## Rerun it
 #

@@ -12,6 +12,10 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Rectangle
 from matplotlib.ticker import MaxNLocator, NullLocator, PercentFormatter
 
+from rctlib import catalogue
+from rctlib.book.verdicts import Gap
+from rctlib.runs.spec import Robust
+
 sns.set_theme(context="paper", style="whitegrid", font_scale=1.05, rc={"legend.frameon": False, "grid.color": "0.92"})
 
 # Okabe and Ito's colours. A robust model has the colour and the marker of its annotator.
@@ -40,6 +44,12 @@ METHODS = {
     "uniform": ("uniform sampling", GREY, "s"),
     "priority": ("priority queue", "#882255", "o"),
 }
+
+
+def setting(model: Robust) -> str:
+    """A robust run's data, loss and network, as figures and claims name them."""
+    names = {"madry": "Madry", "trades": "TRADES", "cnn13": "CNN13", "resnet10": "ResNet10"}
+    return ", ".join(names.get(name, name) for name in (catalogue.DATA[model.data].title, model.method, model.network))
 
 
 def panels(rows: int, columns: int, height: float = 2.8, count: int | None = None) -> tuple[Figure, list[Axes]]:
@@ -238,6 +248,18 @@ def bars(ax: Axes, rows: pd.DataFrame, label: str, title: str = "", stated: dict
     ax.set(xlim=(0, 1.2), xticks=[0, 0.5, 1], ylim=(len(summary) - 0.5, -0.5), xlabel=label, title=title)
     ax.xaxis.set_major_formatter(PercentFormatter(1))
     ax.grid(False, axis="y")
+
+
+def gaps(ax: Axes, named: dict[str, Gap | None], title: str) -> None:
+    """One row for each gap: its size in percentage points, on a line as long as its margin."""
+    ax.axvline(0, color=GREY, linewidth=1)
+    for i, gap in enumerate(named.values()):
+        if gap:
+            ax.errorbar(100 * gap.size, i, xerr=100 * gap.margin, color=BLACK, marker="o", markersize=4)
+        else:
+            ax.text(0, i, " not run", va="center", color=GREY, style="italic")
+    ax.set_yticks(range(len(named)), list(named))
+    ax.set(ylim=(len(named) - 0.5, -0.5), title=title)
 
 
 def plane(ax: Axes, stored: dict[str, list[float]], title: str, *, both: bool = False, boxes: float = 0) -> None:

@@ -44,6 +44,30 @@ def _by_seed(rows: pd.DataFrame, metric: str) -> pd.DataFrame:
     return rows.reindex(columns=["seed", metric, "images"]).dropna().drop_duplicates("seed").set_index("seed")
 
 
+@dataclass(frozen=True)
+class Gap:
+    """Two means over the seeds that both have, and the 95% margin of their difference."""
+
+    a: float
+    b: float
+    margin: float
+    seeds: int
+
+    @property
+    def size(self) -> float:
+        """How far `a` is above `b`."""
+        return self.a - self.b
+
+
+def gap(a: pd.DataFrame, b: pd.DataFrame, metric: str = "accuracy", seed_spread: float = SEED_SPREAD) -> Gap | None:
+    """Compare `a` with `b` seed by seed, if they have a seed in common."""
+    a, b = _by_seed(a, metric).align(_by_seed(b, metric), "inner")
+    if not len(a):
+        return None
+    sides = [(float(rows[metric].mean()), rows.images.min()) for rows in (a, b)]
+    return Gap(sides[0][0], sides[1][0], margin(list(a[metric] - b[metric]), seed_spread, *sides), len(a))
+
+
 def higher(
     source: str,
     claim: str,
@@ -53,14 +77,11 @@ def higher(
     *,
     seed_spread: float = SEED_SPREAD,
 ) -> Claim:
-    """The claim that `a` is above `b`, seed by seed on those that both have."""
-    a, b = _by_seed(a, metric).align(_by_seed(b, metric), "inner")
-    if not len(a):
+    """The claim that `a` is above `b`."""
+    if not (g := gap(a, b, metric, seed_spread)):
         return Claim(source, claim)
-    gaps, sides = a[metric] - b[metric], [(rows[metric].mean(), rows.images.min()) for rows in (a, b)]
-    gap, noise = float(gaps.mean()), margin(list(gaps), seed_spread, *sides)
-    measured = f"{sides[0][0]:.1%} against {sides[1][0]:.1%} ({100 * gap:+.1f}\xa0±\xa0{100 * noise:.1f})"
-    return Claim(source, claim, measured.replace("-", "−"), len(a), gap > 0 if abs(gap) > noise else None)
+    measured = f"{g.a:.1%} against {g.b:.1%} ({100 * g.size:+.1f}\xa0±\xa0{100 * g.margin:.1f})"
+    return Claim(source, claim, measured.replace("-", "−"), g.seeds, g.size > 0 if abs(g.size) > g.margin else None)
 
 
 def within(

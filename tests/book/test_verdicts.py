@@ -28,6 +28,14 @@ def test_orderings_allow_for_seeds_and_sampling(a, b, verdict):
     assert verdicts.higher("", "", a, b).judged("laptop")["verdict"] == verdict
 
 
+def test_a_gap_is_over_shared_seeds_and_changes_sign_with_its_sides():
+    a, b = rows(0.5, 0.6, 0.7, 0.99), rows(0.4, 0.5, 0.6)
+    forward, backward = verdicts.gap(a, b), verdicts.gap(b, a)
+    assert (forward.size, backward.size, forward.seeds) == pytest.approx((0.1, -0.1, 3))
+    assert forward.margin == pytest.approx(backward.margin) == pytest.approx(1.96 * (0.49 / 10_000) ** 0.5, rel=1e-3)
+    assert verdicts.gap(a, b[:0]) is None
+
+
 def test_only_the_papers_scale_refutes_a_value_and_smoke_shows_nothing():
     missed, met = (verdicts.within("", "", rows(value), 0.9, 1) for value in (0.8, 0.91))
     assert [missed.judged(p)["verdict"] for p in ("laptop", "paper")] == [
