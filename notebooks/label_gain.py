@@ -109,7 +109,8 @@ study.judge(claims, front_page=False)
 #
 # **The loss seems to matter most.** Under PGD-20 the true labels are worth about a point to every Madry model,
 # whatever its data, network or schedule, and over two and a half to every TRADES model. TRADES here has the
-# paper's λ = 1, at which it is the less robust of the two under PGD-20. We have not tried a larger λ.
+# paper's λ = 1, at which it fits clean images more and is the less robust of the two on CIFAR-10. The gain may
+# belong to that λ: at λ = 6, [our recipe](stronger_recipe.ipynb) gets little from nearly perfect labels.
 #
 # **Short training does not explain it.** Four times the schedule on CIFAR-10 doubles what the true labels add
 # to standard accuracy, and leaves what they add under PGD-20 at under a point. On the SVHN sample, a quarter

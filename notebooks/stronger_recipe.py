@@ -146,8 +146,7 @@ study.judge(claims, front_page=False)
 #
 # **On short schedules, Madry training is the better choice.** With RCT's poorer labels it is still the most
 # robust model at both scales, though by less than the strong attack's margin. It gives up a point or two on
-# clean images. As in [Figure 6](final_accuracy.ipynb), models that underfit cannot use better labels. Whether
-# the recipe wins on a long schedule has not been run.
+# clean images. Whether the recipe wins on a long schedule has not been run.
 #
 # ## Rerun it
 #
