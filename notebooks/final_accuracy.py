@@ -13,7 +13,7 @@
 # robust accuracy, across data sets, networks and both kinds of adversarial training.
 #
 # The three methods differ only in who labels the pool: the pre-determined annotator for RST, deep co-training
-# for RCT, and the true labels for the oracle, which bounds what any annotator could gain. For a given seed
+# for RCT, and the true labels for the oracle, which shows what a faultless annotator would gain. For a given seed
 # they share the split, the first weights and the order of the batches.
 
 # %% tags=["parameters", "hide-input"]
@@ -167,10 +167,12 @@ study.judge(claims)
 # RST on clean images with either network, and under one point above it under PGD-20 or the strong attack. One
 # seed cannot establish either gap. In the narrow ResNet10, RCT is ahead on clean images with each of three
 # seeds, and never ahead under PGD-20. The oracle says why: with every label right, it is only about a point
-# more robust than RST, so no annotator could have gained much.
+# more robust than RST, which leaves an annotator little to gain.
 #
-# **With TRADES, the paper's order shows.** RCT is more robust than RST under every attack, on both data sets,
-# and makes up over half of RST's distance from the oracle under PGD-20.
+# **With TRADES, the paper's order shows.** RCT is more robust than RST under every attack and with every seed.
+# On the SVHN sample the gap just exceeds its margin; on CIFAR-10 it is smaller, and has one seed. At twice
+# their training radius, the SVHN models on RCT's labels even pass the oracle's under the strong attack, if by
+# less than the margin, so the share of right labels may not be all that counts.
 #
 # [A chapter of its own](label_gain.ipynb) tells the loss from the data, the network and the schedule. The
 # paper's claim is about models trained to the end, which the `paper` profile does and we have not run.

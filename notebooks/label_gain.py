@@ -13,7 +13,7 @@
 # annotator's on the SVHN sample, and hardly do in the CIFAR-10 ResNet10. Those two settings differ in four
 # ways: the data, the network, the loss and the number of epochs. This chapter, which is not in the paper, walks
 # from one to the other, one change at a time. At each step it measures the oracle's lead over RST, which is
-# the most that a better annotator could be expected to gain.
+# what a faultless annotator would gain.
 
 # %% tags=["parameters", "hide-input"]
 profile = "laptop"  # smoke, laptop, gpu or paper
@@ -108,7 +108,7 @@ study.judge(claims, front_page=False)
 # Few of these gaps exceed their margin, so read the pattern as a lead to follow and not as a proof.
 #
 # **The loss seems to matter most.** Under PGD-20 the true labels are worth about a point to every Madry model,
-# whatever its data, network or schedule, and over two and a half to every TRADES model. TRADES here has the
+# whatever its data, network or schedule, and between two and four to every TRADES model. TRADES here has the
 # paper's λ = 1, at which it fits clean images more and is the less robust of the two on CIFAR-10. The gain may
 # belong to that λ: at λ = 6, [our recipe](stronger_recipe.ipynb) gets little from nearly perfect labels.
 #

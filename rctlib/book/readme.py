@@ -9,7 +9,8 @@ from rctlib import files
 from rctlib.book import verdicts
 
 MAIN = re.compile(
-    "deep co-training (beats|reaches)|labels about|ends above|ResNet10: RCT|queue fits the training|16 times"
+    "deep co-training (beats|reaches)|labels about|ends above|ResNet10: RCT|TRADES, CNN13: RCT.*PGD"
+    "|queue fits the training|16 times"
 )
 BLOCK = re.compile(r"(?<=<!-- claims -->\n).*(?=<!-- end of claims -->)", re.S)
 

@@ -39,6 +39,39 @@ def test_final_accuracy(network, score):
         assert 0 < high - low < 0.01 and best - low < 0.015
 
 
+@pytest.mark.parametrize(("dataset", "seed"), [("cifar", 0), ("svhn", 0), ("svhn", 1), ("svhn", 2)])
+def test_final_accuracy_with_trades(dataset, seed, score):
+    labels = (LAPTOP.annotator(dataset, method, seed=seed) for method in ("pre-determined", "deep-co-training"))
+    oracle, rst, rct = (LAPTOP.robust(dataset, "trades", "cnn13", source, seed=seed) for source in (None, *labels))
+    assert score(rct) > score(rst)
+    assert all(
+        score(LAPTOP.evaluation(rct, a)) > score(LAPTOP.evaluation(rst, a)) for a in ("pgd-5", "pgd-20", "strong")
+    )
+    assert dataset == "cifar" or score(LAPTOP.evaluation(rct, "strong")) > score(LAPTOP.evaluation(oracle, "strong"))
+
+
+def test_label_gain(score):
+    def pair(dataset, training, network, updates, attack="pgd-20"):
+        seeds = LAPTOP.seeds if dataset == "svhn" else [0]
+        for sources in ([None] * len(seeds), [LAPTOP.annotator(dataset, "pre-determined", seed=s) for s in seeds]):
+            runs = [
+                LAPTOP.robust(dataset, training, network, source, seed=seed, updates=updates)
+                for source, seed in zip(sources, seeds, strict=True)
+            ]
+            yield np.mean([score(LAPTOP.evaluation(run, attack) if attack else run) for run in runs])
+
+    def gain(*setting):
+        return 100 * np.subtract(*pair(*setting))
+
+    short, long = (("cifar", "madry", "resnet10", updates) for updates in (2500, 10_000))
+    madry = [short, long, ("cifar", "madry", "cnn13", 2500), ("svhn", "madry", "cnn13", 2500)]
+    trades = [("cifar", "trades", "cnn13", 2500), ("svhn", "trades", "cnn13", 625), ("svhn", "trades", "cnn13", 2500)]
+    assert all(round(gain(*setting)) == 1 for setting in madry) and all(2 < gain(*setting) < 4 for setting in trades)
+    assert round(gain(*long, None) / gain(*short, None)) == 2 and gain(*long) < 1
+    assert gain(*trades[1]) > gain(*trades[2]) / 2
+    assert all(min(pair(*long, attack)) > max(pair(*short, attack)) for attack in ("pgd-20", "strong"))
+
+
 @pytest.mark.parametrize("p", [LAPTOP, GPU], ids=lambda p: p.name)
 def test_the_recipe_and_the_weak_attack(p, score):
     madry = p.robust("cifar", "madry", "resnet10", p.annotator("cifar", "deep-co-training"))
