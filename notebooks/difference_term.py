@@ -82,8 +82,8 @@ study.judge(claims, front_page=False)
 # ## What the stored runs show
 #
 # On the SVHN sample, cross-entropy labels no better than JS, and both are about a point above vanilla
-# co-training. One seed cannot rule out a small difference, but the paper's change of divergence does not seem
-# to hide a large gain. On CIFAR-10 the two have not been compared.
+# co-training. Cross-entropy has one seed, which cannot rule out a small difference, but the paper's change of
+# divergence does not seem to hide a large gain. On CIFAR-10 the two have not been compared.
 #
 # ## Rerun it
 #

@@ -5,6 +5,7 @@ from itertools import product
 import numpy as np
 import pytest
 
+from rctlib.catalogue import PAPER_ANNOTATORS
 from rctlib.runs.profiles import GPU, LAPTOP, RECIPE
 
 
@@ -18,6 +19,12 @@ def test_annotator_comparison(score):
     assert min(labels.values()) == labels["pre-determined"] > 0.73 + 0.4 * (0.90 - 0.73)
     assert labels["deep-co-training"] == pytest.approx(labels["vanilla-co-training"], abs=0.005)
     assert labels["deep-co-training"] < 0.9 < labels["fixmatch"] < labels["pretrained"]
+
+
+@pytest.mark.parametrize("seed", LAPTOP.seeds)
+def test_annotators_on_the_svhn_sample(seed, score):
+    plain, alone, vanilla, deep = (score(LAPTOP.annotator("svhn", method, seed=seed)) for method in PAPER_ANNOTATORS)
+    assert plain < alone == pytest.approx(vanilla, abs=0.01) and deep > vanilla + 0.01
 
 
 def test_the_adversarial_term(score):
@@ -101,3 +108,13 @@ def test_label_accuracy_heatmap(score):
     overall = [(4000 + right * pool) / (4000 + pool) for pool in pools for right in rights]
     assert np.corrcoef(overall, np.concatenate([column(pool) for pool in pools]))[0, 1] > 0.99
     assert round(100 * gain(46000, "pgd-5")) == 13 and gain(46000, "strong") < 0.04 and gain(8000, "strong") < 0.01
+
+
+def test_trades_in_the_heatmap(score):
+    def cost(training):
+        true, poor = (LAPTOP.robust("cifar", training, "resnet10", label_accuracy=right) for right in (1, 0.73))
+        strong = score(LAPTOP.evaluation(true, "strong")) - score(LAPTOP.evaluation(poor, "strong"))
+        return np.array([score(true) - score(poor), strong])
+
+    standard, strong = cost("trades") / cost("madry")
+    assert 0 < standard < 1 / 3 and strong > 3
