@@ -163,8 +163,8 @@ study.judge(claims)
 # These remarks are about the largest pool. **RCT is ahead of RST on clean images in all four settings.** What
 # it gains in robustness depends on the loss.
 #
-# **With Madry training, better labels buy hardly any robustness.** At full width RCT is about two points above
-# RST on clean images with either network, and under one point above it under PGD-20 or the strong attack. One
+# **With Madry training, better labels buy hardly any robustness here.** At full width RCT is about two points
+# above RST on clean images with either network, and under one point above it under PGD-20 or the strong attack. One
 # seed cannot establish either gap. In the narrow ResNet10, RCT is ahead on clean images with each of three
 # seeds, and never ahead under PGD-20. The oracle says why: with every label right, it is only about a point
 # more robust than RST, which leaves an annotator little to gain.

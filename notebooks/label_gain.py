@@ -105,16 +105,19 @@ study.judge(claims, front_page=False)
 # %% [markdown]
 # ## What the stored runs show
 #
-# Few of these gaps exceed their margin, so read the pattern as a lead to follow and not as a proof.
+# None of the PGD-20 gaps exceeds its margin, so read the pattern as a lead to follow and not as a proof.
 #
 # **The loss seems to matter most.** Under PGD-20 the true labels are worth about a point to every Madry model,
 # whatever its data, network or schedule, and between two and four to every TRADES model. TRADES here has the
 # paper's λ = 1, at which it fits clean images more and is the less robust of the two on CIFAR-10. The gain may
 # belong to that λ: at λ = 6, [our recipe](stronger_recipe.ipynb) gets little from nearly perfect labels.
 #
-# **Short training does not explain it.** Four times the schedule on CIFAR-10 doubles what the true labels add
+# **Short training seems not to be the cause.** Four times the schedule on CIFAR-10 doubles what true labels add
 # to standard accuracy, and leaves what they add under PGD-20 at under a point. On the SVHN sample, a quarter
 # of the schedule keeps most of the gap. The longest of these schedules is still far below the paper's.
+#
+# **The data and the radius count too.** At their own training radius, half of CIFAR-10's, the SVHN models gain
+# more from true labels: several points even with Madry training, and about twice that with TRADES.
 #
 # **On CIFAR-10, time buys more than labels do.** Under either attack, RST on the long schedule is more robust
 # than the oracle on the short one.

@@ -60,12 +60,13 @@ def test_final_accuracy_with_trades(dataset, seed, score):
 def test_label_gain(score):
     def pair(dataset, training, network, updates, attack="pgd-20"):
         seeds = LAPTOP.seeds if dataset == "svhn" else [0]
+        eps = LAPTOP.source(dataset).eps if attack == "strong" else None
         for sources in ([None] * len(seeds), [LAPTOP.annotator(dataset, "pre-determined", seed=s) for s in seeds]):
             runs = [
                 LAPTOP.robust(dataset, training, network, source, seed=seed, updates=updates)
                 for source, seed in zip(sources, seeds, strict=True)
             ]
-            yield np.mean([score(LAPTOP.evaluation(run, attack) if attack else run) for run in runs])
+            yield np.mean([score(LAPTOP.evaluation(run, attack, eps=eps) if attack else run) for run in runs])
 
     def gain(*setting):
         return 100 * np.subtract(*pair(*setting))
@@ -75,6 +76,7 @@ def test_label_gain(score):
     trades = [("cifar", "trades", "cnn13", 2500), ("svhn", "trades", "cnn13", 625), ("svhn", "trades", "cnn13", 2500)]
     assert all(round(gain(*setting)) == 1 for setting in madry) and all(2 < gain(*setting) < 4 for setting in trades)
     assert round(gain(*long, None) / gain(*short, None)) == 2 and gain(*long) < 1
+    assert gain(*madry[3], "strong") > 3 and round(gain(*trades[2], "strong") / gain(*madry[3], "strong")) == 2
     assert gain(*trades[1]) > gain(*trades[2]) / 2
     assert all(min(pair(*long, attack)) > max(pair(*short, attack)) for attack in ("pgd-20", "strong"))
 
