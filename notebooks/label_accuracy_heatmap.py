@@ -143,7 +143,7 @@ study.judge(claims)
 # %% [markdown]
 # ## What the stored runs show
 #
-# These remarks rest on one seed, and all but the last are about Madry training.
+# These remarks rest on one seed, and the first three are about Madry training.
 #
 # **Better labels help, as the paper says.** At every pool size, each step up in label
 # accuracy raises standard, PGD-5 and PGD-10 accuracy.
@@ -158,8 +158,8 @@ study.judge(claims)
 # and robust accuracy, and so inherits the former's gain. Against the strong attack, more data seems to matter
 # about as much as better labels, though 1,000 test images cannot establish gaps this small.
 #
-# **TRADES loses robustness sooner than accuracy.** On the largest pool, labels that are 73% right cost it under a third
-# of the standard accuracy that they cost Madry training, but several times as much against the strong attack.
+# **TRADES seems to lose robustness sooner than accuracy.** On the largest pool, labels that are 73% right cost
+# it under a third of the standard accuracy that they cost Madry training, but more against the strong attack.
 # [An annotator's labels](label_gain.ipynb) also cost TRADES more of its robustness.
 #
 # Read the heatmap as a worst case: its mistakes are random, and
