@@ -39,29 +39,36 @@ def operations(spec: Spec) -> float:
     return spec.epochs * spec.images * spec.depth * spec.width**2 * (6 + 4 * spec.width / spec.batch_size)
 
 
-def _family(spec: Spec) -> str:
-    return str(getattr(spec.model if isinstance(spec, Evaluation) else spec, "network", spec.kind))
+def _network(spec: Spec) -> tuple[str, int]:
+    """The network that a run computes with, and its width. Wider ones do more operations a second."""
+    run = spec.model if isinstance(spec, Evaluation) else spec
+    assert isinstance(run, SplitRun | Mining)
+    return getattr(run, "network", run.kind), run.width
 
 
 class Clock:
     """Estimates times on a `"cpu"` or on `"cuda"`: the shipped runs' speed, scaled by how the user's own compare."""
 
     def __init__(self, store: Store, device: str) -> None:
-        self.device, rates, own = device, dict[str, list[float]](), list[tuple[Spec, float]]()
+        self.device, rates, own = device, dict[tuple[str, int], list[float]](), list[tuple[Spec, float]]()
         for spec, record in store.finished():
             if record["hardware"]["device"] != device or record["seconds"] < 5:
                 continue
+            if isinstance(spec, Annotator) and spec.method == "pretrained":  # its features may have been cached
+                continue
             seconds = record["seconds"] * (record["hardware"]["threads"] if device == "cpu" else 1)
             if not store.path(spec, ".json").exists():
-                rates.setdefault(_family(spec), []).append(operations(spec) / seconds)
+                rates.setdefault(_network(spec), []).append(operations(spec) / seconds)
             elif operations(spec) >= TELLING[device]:
                 own.append((spec, seconds))
         # The upper quartile, because some runs shared their machine.
-        self.rates = {family: sorted(measured)[3 * len(measured) // 4] for family, measured in rates.items()}
+        self.rates = {network: sorted(measured)[3 * len(measured) // 4] for network, measured in rates.items()}
         self.ratios = [seconds / self._shipped(spec) for spec, seconds in own]
 
     def _shipped(self, spec: Spec) -> float:
-        return operations(spec) / self.rates.get(_family(spec), ASSUMED[self.device])
+        name, width = _network(spec)
+        timed = [(abs(other - width), rate) for (kind, other), rate in self.rates.items() if kind == name]
+        return operations(spec) / (min(timed)[1] if timed else ASSUMED[self.device])
 
     def seconds(self, spec: Spec) -> float:
         """About how long `spec` takes."""

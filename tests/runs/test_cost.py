@@ -34,3 +34,17 @@ def test_tiny_runs_say_nothing_of_the_machine(store):
 
 def test_with_no_record_at_all_the_speed_is_called_assumed(tmp_path):
     assert Clock(Store(tmp_path, tmp_path / "none"), "cuda").total([MODEL]).endswith("at an assumed speed")
+
+
+def test_cached_features_say_nothing_of_the_machine(store):
+    before = Clock(store, "cpu").seconds(OTHER)
+    timed(store, LAPTOP.annotator("cifar", "pretrained", seed=9), 30)
+    assert Clock(store, "cpu").seconds(OTHER) == before
+
+
+def test_a_run_is_timed_by_the_nearest_width(tmp_path):
+    narrow, wide, wider = (replace(MODEL, width=width) for width in (16, 32, 64))
+    for spec, seconds in ((narrow, 100), (wide, 200)):
+        timed(Store(tmp_path / "shipped"), spec, seconds)
+    clock = Clock(Store(tmp_path / "own", tmp_path / "shipped" / "results"), "cpu")
+    assert [clock.seconds(spec) for spec in (narrow, wide, wider)] == pytest.approx([100, 200, 800])
