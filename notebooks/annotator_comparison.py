@@ -58,7 +58,8 @@ def grid(p):
                 for seed in seeds or (p.seeds if headline else p.seeds[:1]):
                     run = p.annotator(dataset, method, pool=pool, seed=seed, difference=difference, **cotraining)
                     priority = 50 if not headline else 43 if dataset == "svhn" else 10 + ORDER.index(method)
-                    yield cell(run, priority, dataset=dataset, method=method, pool=pool, headline=headline)
+                    shown = {"headline": headline, "curve": seed in (seeds or p.seeds[:1])}
+                    yield cell(run, priority, dataset=dataset, method=method, pool=pool, **shown)
 
 
 study = Study(grid, profile, train)
@@ -99,7 +100,8 @@ study.show(
 )
 
 # %% [markdown]
-# Against the size of the pool, this is Figure 3; its orange and dark blue lines alone are Figure 5.
+# Against the size of the pool, this is Figure 3; its orange and dark blue lines alone are Figure 5. A curve
+# takes the same seeds at every pool, so that a difference between seeds cannot pass for a slope.
 
 
 # %% tags=["hide-input"]
@@ -112,7 +114,7 @@ def draw(table):
     return plots.legend(figure, table, stated_in_the_paper=plots.STATED)
 
 
-study.show(draw, "Pseudo-label accuracy against pool size, one line for each annotator.", part="dataset")
+study.show(draw, "Pseudo-label accuracy against pool size, one line for each annotator.", only="curve", part="dataset")
 
 # %% [markdown]
 # ## The verdict

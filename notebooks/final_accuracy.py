@@ -70,8 +70,9 @@ def grid(p):
             headline = pool == max(options)
             priority = 55 if not headline else 44 if column == "1" else 24 - int(column)
             for seed in seeds or (p.seeds if headline and column in ("1", "4") else p.seeds[:1]):
+                shown = {"largest": headline, "curve": seed in (seeds or p.seeds[:1])}
                 for method in ANNOTATOR:
-                    yield from (c | {"largest": headline} for c in cells(p, column, method, pool, seed, priority))
+                    yield from (c | shown for c in cells(p, column, method, pool, seed, priority))
 
 
 study = Study(grid, profile, train)
@@ -113,7 +114,7 @@ study.show(
 
 # %% [markdown]
 # Against the size of the pool, these are the paper's twelve panels, turned so that each of its settings is a
-# row.
+# row. A curve takes the same seeds at every pool; the verdicts take all that the largest has.
 
 
 # %% tags=["hide-input"]
@@ -129,7 +130,7 @@ def draw(table):
 study.show(
     draw,
     "Twelve panels of standard, PGD-5 and PGD-20 accuracy against pool size, for the oracle, RST and RCT.",
-    only="test in ['standard', 'pgd-5', 'pgd-20']",
+    only="curve and test in ['standard', 'pgd-5', 'pgd-20']",
     part="column",
 )
 
@@ -138,7 +139,12 @@ study.show(
 # at, so they are shown at both.
 
 # %% tags=["hide-input"]
-study.show(draw, "Accuracy under the strong attack against pool size.", only="test in ['strong', 'own']", part="column")
+study.show(
+    draw,
+    "Accuracy under the strong attack against pool size.",
+    only="curve and test in ['strong', 'own']",
+    part="column",
+)
 
 # %% [markdown]
 # ## The verdict
