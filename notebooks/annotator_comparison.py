@@ -149,12 +149,16 @@ study.judge(claims)
 # ## What the stored runs show
 #
 # **Learning from the pool gives better labels**, as the paper says: the pre-determined annotator comes last
-# on both data sets. On the SVHN sample, deep co-training also beats vanilla by over a point with each of three
-# seeds, while vanilla is level with self-training. On CIFAR-10, two parts of the claim do not show.
+# on both data sets, at every pool. On the SVHN sample, deep co-training also beats vanilla by over a point with each of three
+# seeds, while vanilla is level with self-training. On CIFAR-10, three parts of the claim do not show.
 #
 # **The baseline is not as weak as stated.** At full width, with the same augmentation and optimiser as its
 # rivals, the pre-determined annotator is far above the paper's 73%. That alone is over two fifths of the
 # paper's gap between 73% and 90%.
+#
+# **A larger pool does not improve the labels.** On the `laptop` schedule, no annotator moves by a point between
+# the smallest pool and the largest (one seed). Our pools all get the same number of updates, and the paper's the
+# same number of epochs; [that alone can turn a flat curve into a steep one](pool_gain.ipynb).
 #
 # **Deep co-training stops short of 90%, and is level with vanilla at full width.** There are three suspects.
 #
@@ -168,7 +172,7 @@ study.judge(claims)
 #   the SVHN sample, where it does no better.
 #
 # On the still shorter `laptop` schedule, plain self-training labels CIFAR-10 better than either kind of
-# co-training (one seed), so the paper's order seems to need long training. The network is not the limit:
+# co-training at every pool (one seed), so the paper's order seems to need long training. The network is not the limit:
 # FixMatch reaches 90% with the same CNN13 and less arithmetic.
 #
 # ## Rerun it

@@ -27,6 +27,8 @@ METHODS = {
     "vanilla-co-training": ("vanilla co-training", SKY, "^"),
     "deep-co-training": ("deep co-training", BLUE, "o"),
     "cross-entropy": ("deep, cross-entropy", "#332288", "p"),
+    "same updates": ("deep, same updates", BLUE, "o"),
+    "same epochs": ("deep, same epochs", "#332288", "p"),
     "fixmatch": ("FixMatch*", GREEN, "D"),
     "pretrained": ("pretrained*†", PINK, "P"),
     "oracle": ("oracle", BLACK, "X"),

@@ -27,6 +27,31 @@ def test_annotators_on_the_svhn_sample(seed, score):
     assert plain < alone == pytest.approx(vanilla, abs=0.01) and deep > vanilla + 0.01
 
 
+def test_annotators_against_pool_size(score):
+    cifar, svhn = (
+        np.array([[score(LAPTOP.annotator(d, m, pool=n)) for n in LAPTOP.source(d).pools] for m in PAPER_ANNOTATORS])
+        for d in ("cifar", "svhn")
+    )
+    assert not cifar.argmin(0).any() and not svhn.argmin(0).any()
+    assert (np.ptp(cifar, axis=1) < 0.01).all() and (cifar[1] > cifar[2:]).all()
+
+
+@pytest.mark.parametrize(("dataset", "least", "most"), [("cifar", 0, 0.01), ("svhn", 0.015, 0.025)])
+def test_pool_gain(dataset, least, most, store):
+    def scores(method, **settings):
+        metrics = store.record(LAPTOP.annotator(dataset, method, **settings))["metrics"]
+        return np.array([metrics["accuracy"], metrics["test_accuracy"]])
+
+    source = LAPTOP.source(dataset)
+    small, large = source.pools[0], source.pools[-1]
+    deep, plain = ([scores(m, pool=n) for n in (small, large)] for m in ("deep-co-training", "pre-determined"))
+    on_pool, on_test = deep[1] - deep[0]
+    assert least < on_test < most and on_pool < on_test / 2
+    assert plain[0][1] == plain[1][1] and plain[0][0] > plain[1][0]
+    short = scores("deep-co-training", pool=small, updates=round(source.cotraining_updates * small / large))
+    assert (short < plain[0] - 0.15).all()
+
+
 def test_the_adversarial_term(score):
     def deep(**settings):
         return score(LAPTOP.annotator("svhn", "deep-co-training", **settings))
