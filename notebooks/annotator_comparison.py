@@ -149,8 +149,9 @@ study.judge(claims)
 # ## What the stored runs show
 #
 # **Learning from the pool gives better labels**, as the paper says: the pre-determined annotator comes last
-# on both data sets, at every pool. On the SVHN sample, deep co-training also beats vanilla by over a point with each of three
-# seeds, while vanilla is level with self-training. On CIFAR-10, three parts of the claim do not show.
+# on both data sets, at every pool. On the SVHN sample, deep co-training also beats vanilla by over a point
+# with each of three seeds, while vanilla is level with self-training. On CIFAR-10, three parts of the claim do
+# not show.
 #
 # **The baseline is not as weak as stated.** At full width, with the same augmentation and optimiser as its
 # rivals, the pre-determined annotator is far above the paper's 73%. That alone is over two fifths of the
