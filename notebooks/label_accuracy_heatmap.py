@@ -132,10 +132,10 @@ def claims(table):
         for test in ("standard", "pgd-10"):
             text = f"{name}: labels {best:.0%} right beat labels {poor:.0%} right ({TESTS[test]})"
             yield verdicts.higher("Fig. 1", text, at(training, test, large, best), at(training, test, large, poor))
-    more, less = (at("madry", "pgd-10", pool, best) for pool in (large, small))
-    yield verdicts.higher("Fig. 1", "With good labels, a larger pool helps (Madry, PGD-10)", more, less)
-    more, less = (at("madry", "pgd-10", pool, table.right.min()) for pool in (large, small))
-    yield verdicts.higher("Fig. 1", "With poor labels, a larger pool hurts (Madry, PGD-10)", less, more)
+        more, less = (at(training, "pgd-10", pool, best) for pool in (large, small))
+        yield verdicts.higher("Fig. 1", f"With good labels, a larger pool helps ({name}, PGD-10)", more, less)
+        more, less = (at(training, "pgd-10", pool, table.right.min()) for pool in (large, small))
+        yield verdicts.higher("Fig. 1", f"With poor labels, a larger pool hurts ({name}, PGD-10)", less, more)
 
 
 study.judge(claims)
@@ -143,24 +143,28 @@ study.judge(claims)
 # %% [markdown]
 # ## What the stored runs show
 #
-# These remarks rest on one seed, and the first three are about Madry training.
+# These remarks rest on one seed.
 #
-# **Better labels help, as the paper says.** At every pool size, each step up in label
+# **Better labels help, as the paper says.** With either loss and at every pool size, each step up in label
 # accuracy raises standard, PGD-5 and PGD-10 accuracy.
 #
-# **A large pool with poor labels hurts by dilution.** Against the overall share of right labels, the three
-# pools fall on nearly one line for standard accuracy. It is the share of wrong labels that does the harm, and
-# not their number.
+# **A large pool with poor labels hurts Madry training, by dilution.** Against the overall share of right labels,
+# the three pools fall on nearly one line for standard accuracy. It is the share of wrong labels that does the
+# harm, and not their number. It does not hurt TRADES, whose rows are flat to about two points.
 #
-# **Most of the gain in robustness belongs to the weak attack.** On the largest pool, going from the worst
-# labels to the true ones gains 13 points under PGD-5, and under 4 against the strong attack. On the smallest
+# **Most of Madry training's gain in robustness belongs to the weak attack.** On the largest pool, going from the
+# worst labels to the true ones gains 13 points under PGD-5, and under 4 against the strong attack. On the smallest
 # pool it gains under 1. An attack that stops short of the edge of the ball measures something between standard
 # and robust accuracy, and so inherits the former's gain. Against the strong attack, more data seems to matter
 # about as much as better labels, though 1,000 test images cannot establish gaps this small.
 #
-# **TRADES seems to lose robustness sooner than accuracy.** On the largest pool, labels that are 73% right cost
-# it under a third of the standard accuracy that they cost Madry training, but more against the strong attack.
+# **TRADES's gain survives the strong attack.** The same change of labels is worth 6 to 7 points there at every
+# pool size, while it moves standard accuracy less than half as much as Madry training's.
 # [An annotator's labels](label_gain.ipynb) also cost TRADES more of its robustness.
+#
+# **The paper's PGD-5 ranks the two losses the wrong way round.** It puts TRADES above Madry training in every cell,
+# and the strong attack puts it at least 8 points below. That is TRADES at the paper's λ = 1, and with two attack
+# steps in training.
 #
 # Read the heatmap as a worst case: its mistakes are random, and
 # [a real annotator's cost far less](label_noise.ipynb) at the same label accuracy.

@@ -122,26 +122,34 @@ def test_label_noise(score):
     assert oracle - noise > 3 * (oracle - real) > 0
 
 
-def test_label_accuracy_heatmap(score):
-    def column(pool, attack=None):
-        runs = (LAPTOP.robust("cifar", "madry", "resnet10", pool=pool, label_accuracy=r) for r in rights)
-        return np.array([score(LAPTOP.evaluation(run, attack) if attack else run) for run in runs])
+@pytest.fixture
+def heatmap(score):
+    """One panel of Figure 1 in points, with a row for each pool and a column for each label accuracy."""
 
-    def gain(pool, attack):
-        return column(pool, attack)[-1] - column(pool, attack)[0]
+    def at(training, attack, pool, right):
+        run = LAPTOP.robust("cifar", training, "resnet10", pool=pool, label_accuracy=right)
+        return 100 * score(LAPTOP.evaluation(run, attack) if attack else run)
 
-    rights, pools = LAPTOP.label_accuracies, LAPTOP.cifar.pools
-    assert all((np.diff(column(pool, attack)) > 0).all() for pool in pools for attack in (None, "pgd-5", "pgd-10"))
-    overall = [(4000 + right * pool) / (4000 + pool) for pool in pools for right in rights]
-    assert np.corrcoef(overall, np.concatenate([column(pool) for pool in pools]))[0, 1] > 0.99
-    assert round(100 * gain(46000, "pgd-5")) == 13 and gain(46000, "strong") < 0.04 and gain(8000, "strong") < 0.01
+    return lambda training, attack=None: np.array(
+        [[at(training, attack, pool, right) for right in LAPTOP.label_accuracies] for pool in LAPTOP.cifar.pools]
+    )
 
 
-def test_trades_in_the_heatmap(score):
-    def cost(training):
-        true, poor = (LAPTOP.robust("cifar", training, "resnet10", label_accuracy=right) for right in (1, 0.73))
-        strong = score(LAPTOP.evaluation(true, "strong")) - score(LAPTOP.evaluation(poor, "strong"))
-        return np.array([score(true) - score(poor), strong])
+def label_gain(panel):
+    return panel[:, -1] - panel[:, 0]
 
-    standard, strong = cost("trades") / cost("madry")
-    assert 0 < standard < 1 / 3 and strong > 3
+
+def test_madry_in_the_heatmap(heatmap):
+    assert all((np.diff(heatmap("madry", attack)) > 0).all() for attack in (None, "pgd-5", "pgd-10"))
+    overall = [(4000 + right * n) / (4000 + n) for n in LAPTOP.cifar.pools for right in LAPTOP.label_accuracies]
+    assert np.corrcoef(overall, heatmap("madry").ravel())[0, 1] > 0.99
+    weak, strong = (label_gain(heatmap("madry", attack)) for attack in ("pgd-5", "strong"))
+    assert round(weak[-1]) == 13 and strong[-1] < 4 and strong[0] < 1
+
+
+def test_trades_in_the_heatmap(heatmap):
+    panels = [heatmap("trades", attack) for attack in (None, "pgd-5", "pgd-10", "strong")]
+    assert (np.diff(panels) > 0).all() and (np.ptp(panels, axis=1).round() <= 2).all()
+    standard, weak, _, strong = panels
+    assert set(label_gain(strong).round()) == {6, 7} and (label_gain(standard) < label_gain(heatmap("madry")) / 2).all()
+    assert (weak > heatmap("madry", "pgd-5")).all() and (strong < heatmap("madry", "strong") - 8).all()
