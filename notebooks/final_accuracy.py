@@ -166,8 +166,8 @@ study.judge(claims)
 # %% [markdown]
 # ## What the stored runs show
 #
-# These remarks are about the largest pool. **RCT is ahead of RST on clean images in all four settings.** What
-# it gains in robustness depends on the loss.
+# **On the largest pool, RCT is ahead of RST on clean images in all four settings.** What it gains in
+# robustness there depends on the loss.
 #
 # **With Madry training, better labels buy hardly any robustness here.** At full width RCT is about two points
 # above RST on clean images with either network, and under one point above it under PGD-20 or the strong attack. One
@@ -179,6 +179,12 @@ study.judge(claims)
 # On the SVHN sample the gap just exceeds its margin; on CIFAR-10 it is smaller, and has one seed. At twice
 # their training radius, the SVHN models on RCT's labels even pass the oracle's under the strong attack, if by
 # less than the margin, so the share of right labels may not be all that counts.
+#
+# **The smaller pools, with one seed each, agree.** With TRADES, RCT leads RST under every attack at every pool,
+# and under PGD-20 its lead is least at the smallest. With Madry training the two stay within a point of each other
+# under PGD-20. From the smallest pool to the largest, every method gains five to seven points under PGD-20 on the SVHN
+# sample, and two at most on CIFAR-10. Every pool gets the same number of updates,
+# [which can flatten a curve](pool_gain.ipynb).
 #
 # [A chapter of its own](label_gain.ipynb) tells the loss from the data, the network and the schedule. The
 # paper's claim is about models trained to the end, which the `paper` profile does and we have not run.

@@ -82,6 +82,28 @@ def test_final_accuracy_with_trades(dataset, seed, score):
     assert dataset == "cifar" or score(LAPTOP.evaluation(rct, "strong")) > score(LAPTOP.evaluation(oracle, "strong"))
 
 
+@pytest.mark.parametrize(
+    ("dataset", "training", "network"),
+    [
+        ("svhn", "trades", "cnn13"),
+        ("cifar", "trades", "cnn13"),
+        ("cifar", "madry", "cnn13"),
+        ("cifar", "madry", "resnet10"),
+    ],
+)
+def test_final_accuracy_against_pool_size(dataset, training, network, score):
+    def curve(method, attack):
+        for pool in LAPTOP.source(dataset).pools:
+            labels = method and LAPTOP.annotator(dataset, method, pool=pool)
+            yield 100 * score(LAPTOP.evaluation(LAPTOP.robust(dataset, training, network, labels, pool=pool), attack))
+
+    methods, attacks = (None, "pre-determined", "deep-co-training"), ("pgd-20", "pgd-5", "strong")
+    points = np.array([[list(curve(method, attack)) for attack in attacks] for method in methods])
+    lead, climb = points[2] - points[1], (points[:, 0, -1] - points[:, 0, 0]).round()
+    assert (lead > 0).all() and lead[0].argmin() == 0 if training == "trades" else (abs(lead[0]) < 1).all()
+    assert set(climb) <= ({5, 6, 7} if dataset == "svhn" else {0, 1, 2})
+
+
 def test_label_gain(score):
     def pair(dataset, training, network, updates, attack="pgd-20"):
         seeds = LAPTOP.seeds if dataset == "svhn" else [0]
