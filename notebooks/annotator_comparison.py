@@ -173,7 +173,8 @@ study.judge(claims)
 #   the SVHN sample, where it does no better.
 #
 # On the still shorter `laptop` schedule, plain self-training labels CIFAR-10 better than either kind of
-# co-training at every pool (one seed), so the paper's order seems to need long training. The network is not the limit:
+# co-training at every pool (three seeds at the largest), so the paper's ranking of vanilla above it does not reproduce
+# there. That order seems to need long training. The network is not the limit:
 # FixMatch reaches 90% with the same CNN13 and less arithmetic.
 #
 # ## Rerun it
