@@ -4,7 +4,6 @@ import itertools
 import math
 import re
 import sys
-import tempfile
 import time
 from pathlib import Path
 from typing import Annotated, Any
@@ -82,8 +81,7 @@ def plan(profile: Annotated[str, Option(help="smoke, laptop, gpu or paper.")] = 
     from rctlib.runs.store import Store
 
     profiles.get(profile)
-    with tempfile.TemporaryDirectory() as scratch:
-        notebooks.execute_all(Path(scratch), {"profile": profile, "train": False})
+    notebooks.plan(profile)
     store = Store()
     todo, clock = store.missing(store.planned(profile)), cost.Clock(store, cost.device_for(profile))
     for spec in todo:

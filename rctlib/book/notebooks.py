@@ -71,6 +71,19 @@ def execute(source: Path, out: Path, parameters: Mapping[str, Any]) -> None:
         partial_out.unlink(missing_ok=True)
 
 
+def plan(profile: str) -> None:
+    """Leave the notebooks' missing runs for `rct work`. Each runs in this process, only as far as its `study`."""
+    import jupytext
+
+    for name in names():
+        source, scope = FOLDER / f"{name}.py", dict[str, Any]()
+        for cell in jupytext.read(source).cells:
+            if cell.cell_type == "code" and "study" not in scope:
+                exec(compile(cell.source, source, "exec"), scope)
+            if "parameters" in cell.metadata.get("tags", ()):
+                scope |= {"profile": profile, "train": False}
+
+
 def _one(name: str, folder: Path, parameters: Mapping[str, Any]) -> None:
     execute(FOLDER / f"{name}.py", folder / f"{name}.ipynb", parameters)
 
