@@ -30,7 +30,6 @@ lambda2 = 0.5  # the peer's adversarial images, labelled
 lambda3 = 0.5  # the peer's adversarial images, unlabelled
 
 # %% tags=["hide-input"]
-from dataclasses import replace
 from functools import partial
 
 from rctlib import catalogue
@@ -84,20 +83,8 @@ study.show(
 
 # %% tags=["hide-input"]
 def claims(table):
-    final = [curves["total_variation"][-1] if curves else None for curves in table.curves]
-    for _, rows in table.assign(final=final).astype({"final": float}).groupby("panel"):
-        run = rows.run.iloc[0]
-        entry = catalogue.DATA[run.data]
-        rows = rows.assign(images=min(1000, entry.test))
-        name, epochs = entry.title, f"{run.updates * run.batch_pool / run.pool:.0f} epochs"
-        deep, vanilla = (rows[rows.method == method] for method in ("deep-co-training", "vanilla-co-training"))
-        near = verdicts.within(
-            "Fig. 4", f"{name}: vanilla's total variation ends near zero", vanilla, 0, 0.01, "final", seed_spread=0.002
-        )
-        above = verdicts.higher(
-            "Fig. 4", f"{name}: deep's total variation ends above vanilla's", deep, vanilla, "final", seed_spread=0.002
-        )
-        yield from (replace(claim, schedule=epochs) for claim in (near, above))
+    for _, rows in table.groupby("panel"):
+        yield from verdicts.variation("Fig. 4", catalogue.DATA[rows.run.iloc[0].data].title, rows)
 
 
 study.judge(claims)

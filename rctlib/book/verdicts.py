@@ -3,10 +3,11 @@
 import html
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pandas as pd
 
+from rctlib import catalogue
 from rctlib.stats import SEED_SPREAD, margin
 
 REPRODUCED, REFUTED, INCONCLUSIVE, NOT_RUN = "reproduced", "not reproduced", "inconclusive at this scale", "not run"
@@ -101,6 +102,23 @@ def within(
     noise = margin(list(rows[metric]), seed_spread, (mean, rows.images.min()))
     holds = True if low <= mean <= high else None if low - noise <= mean <= high + noise else False
     return Claim(source, claim, f"{mean:.1%} ± {100 * noise:.1f}", len(rows), holds, absolute=True)
+
+
+def variation(source: str, name: str, rows: pd.DataFrame) -> list[Claim]:
+    """Figure 4's two claims about the end of training, from the vanilla and deep co-training runs of one schedule."""
+    run = rows.run.iloc[0]
+    final = [curves["total_variation"][-1] if curves else float("nan") for curves in rows.curves]
+    rows = rows.assign(final=final, images=min(1000, catalogue.DATA[run.data].test))
+    deep, vanilla = (rows[rows.method == method] for method in ("deep-co-training", "vanilla-co-training"))
+    near, above = (
+        f"{name}: vanilla's total variation ends near zero",
+        f"{name}: deep's total variation ends above vanilla's",
+    )
+    claims = [
+        within(source, near, vanilla, 0, 0.01, "final", seed_spread=0.002),
+        higher(source, above, deep, vanilla, "final", seed_spread=0.002),
+    ]
+    return [replace(claim, schedule=f"{run.updates * run.batch_pool / run.pool:.0f} epochs") for claim in claims]
 
 
 def by_claim(rows: Iterable[Row]) -> list[list[Row]]:
