@@ -82,8 +82,9 @@ study.judge(claims, front_page=False)
 # ## What the stored runs show
 #
 # On the SVHN sample, cross-entropy labels no better than JS, and both are about a point above vanilla
-# co-training. Cross-entropy has one seed, which cannot rule out a small difference, but the paper's change of
-# divergence does not seem to hide a large gain. On CIFAR-10 the two have not been compared.
+# co-training. Which of the two leads changes with the seed, and the margin leaves cross-entropy room for about a
+# point at most. So the paper's change of divergence hides no large gain here. On CIFAR-10 the two have not been
+# compared.
 #
 # ## Rerun it
 #

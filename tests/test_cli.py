@@ -55,6 +55,10 @@ def test_the_long_form_runs_through_papermill(store, tmp_path):
     assert {r["spec"]["alpha"] for r in own_records(store) if r["spec"]["sampling"] == "priority"} == {0.2}
 
 
+def test_every_laptop_run_is_shipped(rct):
+    assert rct("plan", "--profile", "laptop").stdout == "Nothing is missing.\n"
+
+
 def test_the_gpu_plan_starts_with_the_headline(rct, tmp_path):
     lines = rct("plan", "--profile", "gpu", RCT_SHIPPED=tmp_path / "nothing").stdout.splitlines()
     runs = [line.split(", ") for line in lines[:-1]]

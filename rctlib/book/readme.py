@@ -16,8 +16,10 @@ BLOCK = re.compile(r"(?<=<!-- claims -->\n).*(?=<!-- end of claims -->)", re.S)
 
 
 def block(summary: dict[str, Any]) -> str:
-    """The figure, its caption, and the main claims that have been run, in Markdown."""
-    rows = [row for row in summary["claims"] if MAIN.search(row["claim"]) and row["verdict"] != verdicts.NOT_RUN]
+    """The figure, its caption, the main claims that have been run and any that did not reproduce, in Markdown."""
+    run = [row for row in summary["claims"] if row["verdict"] != verdicts.NOT_RUN]
+    shown = {row["claim"] for row in run if MAIN.search(row["claim"]) or row["verdict"] == verdicts.REFUTED}
+    rows = [row for row in run if row["claim"] in shown]
     table = [[name.capitalize() for name in verdicts.COLUMNS], ["---"] * len(verdicts.COLUMNS)]
     table += [[row[name] for name in verdicts.COLUMNS] for row in verdicts.once(rows)]
     return (

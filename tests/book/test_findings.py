@@ -27,6 +27,12 @@ def test_annotators_on_the_svhn_sample(seed, score):
     assert plain < alone == pytest.approx(vanilla, abs=0.01) and deep > vanilla + 0.01
 
 
+@pytest.mark.parametrize("seed", LAPTOP.seeds)
+def test_self_training_leads_on_cifars_short_schedule(seed, score):
+    plain, alone, vanilla, deep = (score(LAPTOP.annotator("cifar", method, seed=seed)) for method in PAPER_ANNOTATORS)
+    assert plain < min(vanilla, deep) and max(vanilla, deep) < alone
+
+
 def test_annotators_against_pool_size(score):
     cifar, svhn = (
         np.array([[score(LAPTOP.annotator(d, m, pool=n)) for n in LAPTOP.source(d).pools] for m in PAPER_ANNOTATORS])
@@ -58,7 +64,8 @@ def test_the_adversarial_term(score):
 
     sweep = sorted(deep(lambda2=w, lambda3=w, cotrain_eps=e) for w, e in product((0.1, 0.5, 2.5), (0.005, 0.02, 0.08)))
     assert sweep[-1] - sweep[1] < 0.012 and sweep[-1] < deep() + 0.005
-    assert deep(difference="cross-entropy") <= deep()
+    lead = [deep(difference="cross-entropy", seed=seed) - deep(seed=seed) for seed in LAPTOP.seeds]
+    assert min(lead) < np.mean(lead) < 0 < max(lead) < 0.01
 
 
 @pytest.mark.parametrize("network", ["cnn13", "resnet10"])
