@@ -247,7 +247,8 @@ def bars(ax: Axes, rows: pd.DataFrame, label: str, title: str = "", stated: dict
         if stated and method in stated:
             ax.plot(stated[str(method)], i, **STATED_MARK)
     ax.set_yticks(range(len(summary)), [METHODS[method][0] for method in summary.index])
-    ax.set(xlim=(0, 1.28 if stated else 1.2), xticks=[0, 0.5, 1], ylim=(len(summary) - 0.5, -0.5), xlabel=label, title=title)
+    ax.set_xlim(0, 1.28 if stated else 1.2)
+    ax.set(xticks=[0, 0.5, 1], ylim=(len(summary) - 0.5, -0.5), xlabel=label, title=title)
     ax.xaxis.set_major_formatter(PercentFormatter(1))
     ax.grid(False, axis="y")
 
