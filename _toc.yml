@@ -17,6 +17,7 @@ parts:
   - caption: Beyond the papers
     chapters:
       - {file: book/difference_term, title: "What does “deep” add?"}
+      - {file: book/longer_training, title: "Is it the schedule?"}
       - {file: book/pool_gain, title: "More data, or more training?"}
       - {file: book/stronger_recipe, title: Past the bottleneck}
       - {file: book/attack_strength, title: "How weak is PGD-5?"}

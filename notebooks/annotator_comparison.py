@@ -150,8 +150,8 @@ study.judge(claims)
 #
 # **Learning from the pool gives better labels**, as the paper says: the pre-determined annotator comes last
 # on both data sets, at every pool. On the SVHN sample, deep co-training also beats vanilla by over a point
-# with each of three seeds, while vanilla is level with self-training. On CIFAR-10, three parts of the claim do
-# not show.
+# with each of three seeds, though [not on a longer schedule](longer_training.ipynb), and vanilla is level with
+# self-training. On CIFAR-10, four parts of the claim do not show.
 #
 # **The baseline is not as weak as stated.** At full width, with the same augmentation and optimiser as its
 # rivals, the pre-determined annotator is far above the paper's 73%. That alone is over two fifths of the
@@ -163,19 +163,21 @@ study.judge(claims)
 #
 # **Deep co-training stops short of 90%, and is level with vanilla at full width.** There are three suspects.
 #
-# - *The schedule.* Our longest run has 50 epochs, and the paper's 600. Both kinds of co-training gain a lot
-#   from `laptop` to `gpu`, and the paper itself sees them part only [after 300 epochs](total_variance.ipynb).
-#   This is the likeliest cause, and only the full schedule can confirm it.
+# - *The schedule.* Our longest run on CIFAR-10 has 50 epochs, and the paper's 600. Co-training gains a lot from
+#   more updates, so this is the likeliest reason for missing 90%. Whether it would also part deep from vanilla is
+#   open: the paper sees that only [after 300 epochs](total_variance.ipynb), but on the SVHN sample a longer
+#   schedule brings them together.
 # - *The size of the adversarial term.* On the SVHN sample,
 #   [a 25-fold range of λ₂ and a 16-fold range of ε](cotraining_explorer.ipynb) lift the labels by less than
 #   half a point above the paper's setting.
 # - *Its form.* [A chapter of its own](difference_term.ipynb) tries the cross-entropy of the original code on
 #   the SVHN sample, where it does no better.
 #
-# On the still shorter `laptop` schedule, plain self-training labels CIFAR-10 better than either kind of
-# co-training at every pool (three seeds at the largest), so the paper's ranking of vanilla above it does not reproduce
-# there. That order seems to need long training. The network is not the limit:
-# FixMatch reaches 90% with the same CNN13 and less arithmetic.
+# The network is not the limit: FixMatch reaches 90% with the same CNN13 and less arithmetic.
+#
+# **On the `laptop` schedule, self-training beats both kinds of co-training**, at every pool (three seeds at the
+# largest). The paper's ranking does not reproduce there, but the lead goes
+# [once both train three times as long](longer_training.ipynb).
 #
 # ## Rerun it
 #

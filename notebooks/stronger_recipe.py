@@ -138,7 +138,8 @@ study.judge(claims, front_page=False)
 # ## What the stored runs show
 #
 # **The annotators work.** FixMatch labels better than deep co-training at both scales, with less arithmetic,
-# and `pretrained` is better again.
+# and `pretrained` is better again. FixMatch does take three times the updates; given as many on `laptop`,
+# [vanilla co-training is level with it](longer_training.ipynb) (one seed).
 #
 # **The recipe's robustness is mostly λ's.** It is well above RCT at the paper's λ = 1, and pays for that in
 # standard accuracy. Against RCT at the same λ it is slightly ahead on clean images, and no more robust beyond

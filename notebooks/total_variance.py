@@ -95,7 +95,8 @@ study.judge(claims)
 # Deep co-training ends a little above vanilla in every panel, but by less than the margin, and the two curves
 # fall together. Both drop again as the learning rate decays. Vanilla's does not reach zero.
 #
-# The paper's curves part only after 300 epochs, six times our longest run, so this does not contradict them.
+# The paper's curves part only after 300 epochs, six times the longest run here, so this does not contradict them.
+# On the SVHN sample, [206 epochs](longer_training.ipynb) give the same picture.
 # The adversarial term can hold the networks apart if it is strong enough: in
 # [the sweep](cotraining_explorer.ipynb), the largest λ₂ and ε end with the most total variation. The run that
 # would settle the claim is the `gpu` profile's second schedule, of 300,000 updates.

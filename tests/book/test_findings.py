@@ -33,6 +33,20 @@ def test_self_training_leads_on_cifars_short_schedule(seed, score):
     assert plain < min(vanilla, deep) and max(vanilla, deep) < alone
 
 
+def test_longer_training(score, store):
+    def runs(dataset, method, factor):
+        short = LAPTOP.annotator(dataset, method)
+        return short, LAPTOP.annotator(dataset, method, updates=factor * short.updates)
+
+    alone, vanilla = ([*map(score, runs("cifar", method, 3))] for method in ("self-training", "vanilla-co-training"))
+    assert round(np.ptp(vanilla) / np.ptp(alone)) == 2 and 0 < vanilla[1] - alone[1] < 0.01
+    assert vanilla[1] == pytest.approx(score(LAPTOP.annotator("cifar", "fixmatch")), abs=0.005)
+    deep, vanilla = (runs("svhn", method, 6)[1] for method in ("deep-co-training", "vanilla-co-training"))
+    assert score(deep) == pytest.approx(score(vanilla), abs=0.003)
+    ends = [store.record(run)["curves"]["total_variation"][-1] for run in (deep, vanilla)]
+    assert round(ends[1], 2) == 0.03 and 0 < ends[0] - ends[1] < 0.01
+
+
 def test_annotators_against_pool_size(score):
     cifar, svhn = (
         np.array([[score(LAPTOP.annotator(d, m, pool=n)) for n in LAPTOP.source(d).pools] for m in PAPER_ANNOTATORS])
