@@ -13,6 +13,7 @@ parse:
   myst_enable_extensions: [amsmath, colon_fence, dollarmath]
 sphinx:
   extra_extensions: [sphinx.ext.autodoc, sphinx-mathjax-offline]
+  recursive_update: true
   config:
     autodoc_member_order: bysource
     autodoc_typehints: none
@@ -21,6 +22,8 @@ sphinx:
     default_role: literal
     html_css_files: [book.css]
     html_static_path: [book/_static]
+    html_theme_options:
+      navbar_persistent: []  # otherwise a second top bar appears, and takes over the menu button's handler
     include_patterns: ["book/**"]  # whatever else a user keeps in the clone is not a page
     html_show_copyright: false
     maximum_signature_line_length: 90

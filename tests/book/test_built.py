@@ -99,6 +99,14 @@ def test_pages_are_whole_clean_and_self_contained(book, page):
     assert page.outside == failed == []
 
 
+def test_the_menu_leads_to_a_chapter_on_a_phone(book, page):
+    page.set_viewport_size({"width": 380, "height": 800})
+    page.goto((book / "book" / "index.html").as_uri())
+    page.locator(".bd-header-article .primary-toggle").click()
+    page.locator(".bd-docs-nav").get_by_role("link", name="Errata and departures").click()
+    assert page.url.endswith("errata.html")
+
+
 @pytest.mark.parametrize("name", ["trades_explorer", "cotraining_explorer", "mining_explorer", "attack_strength"])
 def test_every_stop_of_every_slider_changes_its_figure(name, book, page):
     page.goto((book / "book" / f"{name}.html").as_uri())
