@@ -7,8 +7,8 @@ from pathlib import Path
 
 from benchmarks import agreement, profile, scaling, speed
 from benchmarks.speed import FP32, OURS, TUNED, Row
-from rctlib import files, hardware, values
 from rctlib.runs.executor import commit
+from rctlib.support import files, hardware, values
 
 JOBS = {
     job.__name__: job

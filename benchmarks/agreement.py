@@ -7,9 +7,10 @@ from collections.abc import Iterator
 from benchmarks import peers
 from benchmarks.peers import EPS, STEP
 from benchmarks.speed import DEVICE, GPU, SHIPPED, Row, images
-from rctlib import data, evaluate, models, seeds, trainers
+from rctlib import data, evaluate, models, trainers
 from rctlib.runs import artefacts
 from rctlib.runs.store import Store
+from rctlib.support import seeds
 
 
 def _spread(values: list[float]) -> str:

@@ -19,12 +19,13 @@ from torch.nn import functional as F
 from benchmarks import peers, plain
 from benchmarks.peers import EPS, STEP
 from benchmarks.timing import race
-from rctlib import annotators, data, evaluate, fastpath, hardware, models, trainers
+from rctlib import annotators, data, evaluate, fastpath, models, trainers
 from rctlib.runs import artefacts, cost, worker
 from rctlib.runs.profiles import LAPTOP, PROFILES
 from rctlib.runs.spec import Evaluation
 from rctlib.runs.store import Store
 from rctlib.sampling import PriorityQueue
+from rctlib.support import hardware
 
 Row = dict[str, Any]
 DEVICE = hardware.default_device()

@@ -38,7 +38,7 @@ from functools import partial
 from rctlib import catalogue
 from rctlib.book import plots, verdicts
 from rctlib.book.study import Study, cell
-from rctlib.values import choice, count, integer, listed
+from rctlib.support.values import choice, count, integer, listed
 
 seeds = listed("seeds", seeds, integer)
 sizes = {"cifar": listed("pools", pools, count), "svhn": listed("svhn_pools", svhn_pools, count)}

@@ -25,7 +25,7 @@ from rctlib import catalogue
 from rctlib.book import plots, verdicts
 from rctlib.book.explorers import explore, label
 from rctlib.book.study import Study, cell
-from rctlib.values import count, integer, listed, radius
+from rctlib.support.values import count, integer, listed, radius
 
 seeds, radii, steps = listed("seeds", seeds, integer), listed("radii", radii, radius), listed("steps", steps, count)
 
@@ -79,7 +79,7 @@ study.judge(claims, front_page=False)
 # fill the range of colours.
 
 # %% tags=["hide-input"]
-from rctlib import files
+from rctlib.support import files
 
 sweep, shipped = study.table[study.table.part == "sweep"], study.table.run.iloc[0]
 with_data = shipped.data == "smoke" or (files.data_folder() / "cifar-10-batches-py").is_dir()

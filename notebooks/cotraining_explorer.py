@@ -25,7 +25,7 @@ from rctlib.book import plots
 from rctlib.book.explorers import explore
 from rctlib.book.study import Study, cell
 from rctlib.runs.spec import Annotator
-from rctlib.values import integer, listed, number, radius
+from rctlib.support.values import integer, listed, number, radius
 
 seeds, lambdas, radii = (
     listed("seeds", seeds, integer),

@@ -30,7 +30,7 @@ dataset = None  # cifar or svhn; None takes svhn for the laptop profile, whose C
 from rctlib import catalogue
 from rctlib.book import plots, verdicts
 from rctlib.book.study import Study, cell
-from rctlib.values import integer, listed
+from rctlib.support.values import integer, listed
 
 seeds = listed("seeds", seeds, integer)
 ANNOTATORS = {

@@ -34,7 +34,7 @@ lambda3 = 0.5  # the peer's adversarial images, unlabelled
 # %% tags=["hide-input"]
 from rctlib.book import plots, verdicts
 from rctlib.book.study import Study, cell
-from rctlib.values import choice, count, integer, listed, radius
+from rctlib.support.values import choice, count, integer, listed, radius
 
 COLUMNS = {
     "1": ("svhn", "trades", "cnn13"),

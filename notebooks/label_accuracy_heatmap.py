@@ -28,7 +28,7 @@ trades_lambda = 1
 # %% tags=["hide-input"]
 from rctlib.book import plots, verdicts
 from rctlib.book.study import Study, cell
-from rctlib.values import count, integer, listed, share
+from rctlib.support.values import count, integer, listed, share
 
 seeds, pools = listed("seeds", seeds, integer), listed("pools", pools, count)
 label_accuracies = listed("label_accuracies", label_accuracies, share)

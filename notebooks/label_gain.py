@@ -27,7 +27,7 @@ from dataclasses import replace
 
 from rctlib.book import plots, verdicts
 from rctlib.book.study import Study, cell
-from rctlib.values import integer, listed, positive
+from rctlib.support.values import integer, listed, positive
 
 seeds = listed("seeds", seeds, integer)
 STEPS = [  # data, loss, network, schedule, whether it is costly

@@ -24,7 +24,7 @@ eps = 0.031
 from rctlib.book import plots, verdicts
 from rctlib.book.study import Study, cell
 from rctlib.runs.store import Store
-from rctlib.values import integer, listed
+from rctlib.support.values import integer, listed
 
 seeds = listed("seeds", seeds, integer)
 

@@ -26,7 +26,7 @@ svhn_longer = 6  # SVHN's, whose runs are cheaper
 from rctlib import catalogue
 from rctlib.book import plots, verdicts
 from rctlib.book.study import Study, cell
-from rctlib.values import integer, listed, positive
+from rctlib.support.values import integer, listed, positive
 
 seeds = listed("seeds", seeds, integer)
 CONTESTS = {  # the long schedule, and vanilla co-training's rival

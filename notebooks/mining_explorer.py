@@ -27,7 +27,7 @@ from rctlib import catalogue
 from rctlib.book import plots
 from rctlib.book.explorers import explore, label
 from rctlib.book.study import Study, cell
-from rctlib.values import integer, listed, number
+from rctlib.support.values import integer, listed, number
 
 seeds, alphas = listed("seeds", seeds, integer), listed("alphas", alphas, number)
 

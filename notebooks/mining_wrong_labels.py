@@ -27,7 +27,7 @@ depth = None
 # %% tags=["hide-input"]
 from rctlib.book import plots, verdicts
 from rctlib.book.study import Study, cell
-from rctlib.values import count, integer, listed
+from rctlib.support.values import count, integer, listed
 
 seeds, epochs = listed("seeds", seeds, integer), listed("epochs", epochs, count)
 

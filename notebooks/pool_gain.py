@@ -26,7 +26,7 @@ svhn_pools = None
 from rctlib import catalogue
 from rctlib.book import plots, verdicts
 from rctlib.book.study import Study, cell
-from rctlib.values import count, integer, listed
+from rctlib.support.values import count, integer, listed
 
 seeds = listed("seeds", seeds, integer)
 sizes = {"cifar": listed("pools", pools, count), "svhn": listed("svhn_pools", svhn_pools, count)}

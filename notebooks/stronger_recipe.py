@@ -40,7 +40,7 @@ from dataclasses import replace
 from rctlib.book import plots, verdicts
 from rctlib.book.study import Study, cell
 from rctlib.runs import cost
-from rctlib.values import integer, listed
+from rctlib.support.values import integer, listed
 
 seeds = listed("seeds", seeds, integer)
 recipe = {

@@ -35,7 +35,7 @@ from functools import partial
 from rctlib import catalogue
 from rctlib.book import plots, verdicts
 from rctlib.book.study import Study, cell
-from rctlib.values import choice, integer, listed
+from rctlib.support.values import choice, integer, listed
 
 seeds = listed("seeds", seeds, integer)
 datasets = listed("datasets", datasets, partial(choice, options=["cifar", "svhn"]))

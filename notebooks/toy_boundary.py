@@ -28,7 +28,7 @@ cotrain_eps = 0.05  # about half of the gap between the moons
 from rctlib.book import plots, verdicts
 from rctlib.book.study import Study, cell
 from rctlib.runs.spec import Annotator
-from rctlib.values import integer, listed
+from rctlib.support.values import integer, listed
 
 seeds = listed("seeds", seeds, integer)
 

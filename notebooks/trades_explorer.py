@@ -25,7 +25,7 @@ from rctlib.book import plots
 from rctlib.book.explorers import explore, label
 from rctlib.book.study import Study, cell
 from rctlib.runs.spec import Robust
-from rctlib.values import integer, listed, number, radius
+from rctlib.support.values import integer, listed, number, radius
 
 seeds, lambdas = listed("seeds", seeds, integer), listed("trades_lambdas", trades_lambdas, number)
 radii, toy_radii = listed("radii", radii, radius), listed("toy_radii", toy_radii, radius)

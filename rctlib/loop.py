@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from rctlib import hardware, progress, seeds, values
+from rctlib.support import hardware, progress, seeds, values
 
 Batch = tuple[Tensor, ...]
 Curves = dict[str, list[float]]

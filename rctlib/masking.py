@@ -5,10 +5,11 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from rctlib import attacks, evaluate, losses, seeds, tensors, values
+from rctlib import attacks, evaluate, losses
 from rctlib.fastpath import Runner
 from rctlib.stats import Accuracy
-from rctlib.tensors import Array
+from rctlib.support import seeds, tensors, values
+from rctlib.support.tensors import Array
 
 TOLERANCE = 0.02  # differences up to this share of the images are not a sign
 

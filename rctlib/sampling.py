@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor
 
-from rctlib import seeds
+from rctlib.support import seeds
 
 
 class Shuffled:

@@ -9,8 +9,9 @@ import pytest
 import torch
 from hypothesis import settings
 
-from rctlib import data, evaluate, files, models, seeds, trainers
+from rctlib import data, evaluate, models, trainers
 from rctlib.runs.store import Store
+from rctlib.support import files, seeds
 
 settings.register_profile("quick", max_examples=40, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from rctlib import files
 from rctlib.runs import profiles, worker
+from rctlib.support import files
 
 
 def own_records(store):

@@ -5,7 +5,8 @@ import copy
 import pytest
 import torch
 
-from rctlib import annotators, attacks, catalogue, evaluate, fastpath, models, progress, trainers, weights
+from rctlib import annotators, attacks, catalogue, evaluate, fastpath, models, trainers
+from rctlib.support import checkpoints, weights
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
@@ -37,9 +38,9 @@ def test_compiled_gradients_match_the_plain_path(network, smoke):
 def test_annotators_learn_across_a_pause(method, smoke, tmp_path):
     x, y = smoke[:2]
     stops = iter([False] * 20 + [True])
-    with pytest.raises(progress.Paused), progress.Sitting(tmp_path, lambda _: next(stops)):
+    with pytest.raises(checkpoints.Paused), checkpoints.Job(tmp_path, lambda _: next(stops)):
         annotators.annotate(method, x[:40], y[:40], x[40:], updates=90, width=8)
-    with progress.Sitting(tmp_path):
+    with checkpoints.Job(tmp_path):
         labels = annotators.annotate(method, x[:40], y[:40], x[40:], updates=90, width=8).labels
     assert (labels == y[40:]).float().mean() > 0.9
 

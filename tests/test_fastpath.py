@@ -3,8 +3,9 @@ import torch
 from torch import nn
 from torch.nn import functional as F
 
-from rctlib import attacks, evaluate, hardware, losses, models, weights
+from rctlib import attacks, evaluate, losses, models
 from rctlib.fastpath import Runner
+from rctlib.support import hardware, weights
 
 
 @pytest.fixture(params=[False, True], ids=["fp32", "bf16"])

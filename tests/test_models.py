@@ -4,7 +4,8 @@ import torch
 from scipy.fft import dctn
 from torch.utils.flop_counter import FlopCounterMode
 
-from rctlib import aol, models
+from rctlib import models
+from rctlib.models import aol
 
 
 @pytest.mark.parametrize(("build", "parameters", "macs"), [(models.cnn13, 3.12, 731), (models.resnet10, 4.90, 253)])

@@ -5,7 +5,7 @@ import zipfile
 
 import pytest
 
-from rctlib import files
+from rctlib.support import files
 
 
 def test_a_wheel_builds_the_book_outside_the_checkout(tmp_path):

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rctlib.sampling import PriorityQueue, Shuffled
-from rctlib.seeds import CPU
+from rctlib.support.seeds import CPU
 
 
 @given(st.integers(1, 400), st.integers(1, 9), st.integers(0, 99))

@@ -5,8 +5,9 @@ import torch
 from torch import nn
 from torch.nn import functional as F
 
-from rctlib import evaluate, loop, losses, models, seeds, trainers
+from rctlib import evaluate, loop, losses, models, trainers
 from rctlib.fastpath import Runner
+from rctlib.support import seeds
 
 
 def kl(a, b):

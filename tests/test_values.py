@@ -2,7 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rctlib import spreadsheet, stats, values
+from rctlib import stats
+from rctlib.support import spreadsheet, values
 
 
 @pytest.mark.parametrize(("text", "expected"), [("8/255", 8 / 255), (" 8 / 255", 8 / 255), ("1e-3", 0.001), (2, 2.0)])

@@ -7,11 +7,12 @@ from functools import partial
 import torch
 from torch import nn
 
-from rctlib import catalogue, hardware, loop, models, tensors, values
+from rctlib import catalogue, loop, models
 from rctlib.annotators import cotraining, fixmatch, selftraining
 from rctlib.annotators.task import Annotation, Task
 from rctlib.augment import SHIFT_FLIP, Augment
-from rctlib.tensors import Array
+from rctlib.support import hardware, tensors, values
+from rctlib.support.tensors import Array
 
 __all__ = ["Annotation", "annotate"]
 

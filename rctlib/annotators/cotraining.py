@@ -7,9 +7,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from rctlib import attacks, loop, losses, seeds
+from rctlib import attacks, loop, losses
 from rctlib.annotators.task import Annotation, Task
 from rctlib.fastpath import Runner
+from rctlib.support import seeds
 
 Divergence = Callable[[Tensor, Tensor], Tensor]
 DIFFERENCES: dict[str, Divergence] = {"js": losses.js_divergence, "cross-entropy": losses.soft_cross_entropy}

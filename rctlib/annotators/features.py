@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from rctlib import files, hardware, progress, tensors, weights
+from rctlib.support import files, hardware, progress, tensors, weights
 
 BLOCK = 64  # images in a step
 SHARD = 512  # images in a cache file

@@ -6,9 +6,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from rctlib import progress, seeds
 from rctlib.annotators import features
 from rctlib.annotators.task import Annotation
+from rctlib.support import progress, seeds
 
 DECAYS = (1e-3, 1e-2, 1e-4)  # for the probe; of equally good ones, the first is taken
 SMOOTHING = (0.0, 0.5, 0.7, 0.9)  # the weight of the neighbours; 0 is the probe alone

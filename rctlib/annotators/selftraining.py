@@ -10,7 +10,7 @@ from torch.nn import functional as F
 from rctlib import loop
 from rctlib.annotators.task import Annotation, Task
 from rctlib.sampling import Shuffled
-from rctlib.tensors import pixels
+from rctlib.support.tensors import pixels
 
 
 def self_training(task: Task, *, rounds: int, threshold: float) -> Annotation:

@@ -7,11 +7,12 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from rctlib import loop, seeds
+from rctlib import loop
 from rctlib.augment import Augment
 from rctlib.fastpath import Runner
 from rctlib.sampling import Shuffled
-from rctlib.tensors import labels, pixels
+from rctlib.support import seeds
+from rctlib.support.tensors import labels, pixels
 
 
 @dataclass(frozen=True)

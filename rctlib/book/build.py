@@ -11,8 +11,8 @@ from typing import Any
 
 import yaml
 
-from rctlib import files
 from rctlib.book import figures, notebooks, verdicts
+from rctlib.support import files
 
 MARK = ".rct-book"  # in a folder that this command made, and may therefore replace
 

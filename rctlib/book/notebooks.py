@@ -11,7 +11,7 @@ from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 
-from rctlib import files, machine
+from rctlib.support import cores, files
 
 FOLDER = files.PROJECT / "notebooks"
 
@@ -91,5 +91,5 @@ def _one(name: str, folder: Path, parameters: Mapping[str, Any]) -> None:
 def execute_all(folder: Path, parameters: Mapping[str, Any]) -> None:
     """Run every notebook into `folder`, several at a time and on one thread each."""
     os.environ["OMP_NUM_THREADS"] = "1"
-    with ProcessPoolExecutor(min(4, machine.cores()), mp_context=get_context("spawn")) as pool:
+    with ProcessPoolExecutor(min(4, cores.count()), mp_context=get_context("spawn")) as pool:
         list(pool.map(partial(_one, folder=folder, parameters=parameters), names()))

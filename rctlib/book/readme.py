@@ -5,8 +5,8 @@ import re
 import shutil
 from typing import Any
 
-from rctlib import files
 from rctlib.book import verdicts
+from rctlib.support import files
 
 MAIN = re.compile(
     "deep co-training (beats|reaches)|labels about|ends above|ResNet10: RCT|TRADES, CNN13: RCT.*PGD"

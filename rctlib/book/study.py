@@ -9,12 +9,13 @@ import pandas as pd
 from IPython.display import HTML, display
 from matplotlib.figure import Figure
 
-from rctlib import catalogue, machine, values
+from rctlib import catalogue
 from rctlib.book import figures, verdicts
 from rctlib.runs import cost, profiles, worker
 from rctlib.runs.profiles import Profile
 from rctlib.runs.spec import Evaluation, Spec
 from rctlib.runs.store import Store
+from rctlib.support import cores, values
 
 Cell = dict[str, Any]
 
@@ -97,7 +98,7 @@ class Study:
     """
 
     def __init__(self, grid: Callable[[Profile], Iterable[Cell]], profile: object, train: object) -> None:
-        machine.share_cores()
+        cores.share()
         self.store, self.train = Store(), values.flag("train", train) and profile != "auto"
         if values.choice("profile", profile, [*profiles.PROFILES, "auto"]) == "auto":
             views = [View.of(p, grid(p), self.store) for p in (profiles.LAPTOP, profiles.GPU, profiles.PAPER)]
@@ -119,7 +120,7 @@ class Study:
 
     def _train(self, wanted: Callable[[], list[Spec]], profile: Profile) -> None:
         if (missing := self.store.missing(wanted())) and profile.name != "smoke":
-            from rctlib import hardware, progress
+            from rctlib.support import hardware, progress
 
             estimate = cost.Clock(self.store, hardware.default_device().type).total(missing)
             progress.say(f"Training {len(missing)} runs, {estimate}. Interrupted, they resume; train=False skips them.")

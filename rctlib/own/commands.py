@@ -5,9 +5,10 @@ from typing import Any
 
 import torch
 
-from rctlib import catalogue, data, evaluate, hardware, seeds, values
+from rctlib import catalogue, data, evaluate
 from rctlib.own import folders, gather, labelfile, pipeline, saved
 from rctlib.stats import Accuracy
+from rctlib.support import hardware, seeds, values
 
 
 def _layout(folder: Path) -> tuple[folders.Images, folders.Images]:

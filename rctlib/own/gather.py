@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 from PIL import Image
 from torch import Tensor
 
-from rctlib import data, machine, progress, tensors, values
+from rctlib import data
+from rctlib.support import cores, progress, tensors, values
 
 BLOCK = 256
 
@@ -57,7 +58,7 @@ def fill(out: Tensor, images: Any) -> list[Any]:
     # Threads pay for photographs, where decoding dominates, and cost for thumbnails.
     large = len(out) > 0 and _rgb(_parts(images[0])[0]).size > 200_000
     with (
-        ThreadPoolExecutor(min(8, machine.cores())) as pool,
+        ThreadPoolExecutor(min(8, cores.count())) as pool,
         progress.resumable("Reading images", math.ceil(len(out) / BLOCK), None) as steps,
     ):
         for step in steps:

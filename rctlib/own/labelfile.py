@@ -9,7 +9,7 @@ from pathlib import Path
 
 import charset_normalizer
 
-from rctlib import files, spreadsheet
+from rctlib.support import files, spreadsheet
 
 
 def write(path: Path, rows: Iterable[tuple[str, str, float]]) -> None:

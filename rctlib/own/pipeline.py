@@ -17,26 +17,13 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 import rctlib
-from rctlib import (
-    annotators,
-    catalogue,
-    data,
-    evaluate,
-    files,
-    hardware,
-    models,
-    progress,
-    seeds,
-    tensors,
-    trainers,
-    values,
-    weights,
-)
+from rctlib import annotators, catalogue, data, evaluate, models, trainers
 from rctlib.augment import ShiftFlip
 from rctlib.own import report, saved
 from rctlib.own.gather import Gathered, gather
 from rctlib.runs import profiles
 from rctlib.stats import Accuracy
+from rctlib.support import checkpoints, files, hardware, seeds, tensors, values, weights
 
 REPORT_IMAGES = 1000  # at most so many held-out images are attacked
 
@@ -85,7 +72,7 @@ def _resuming(images: Gathered, model: nn.Module | None, *settings: object) -> I
     key = "own-" + hashlib.sha256(repr((rctlib.__version__, content, settings)).encode()).hexdigest()[:12]
     folder, locks = files.runs_folder() / "checkpoints" / key, files.runs_folder() / "locks"
     locks.mkdir(parents=True, exist_ok=True)
-    with FileLock(locks / key), progress.Sitting(folder):
+    with FileLock(locks / key), checkpoints.Job(folder):
         yield
         shutil.rmtree(folder, ignore_errors=True)
 

@@ -8,7 +8,8 @@ from typing import Any
 from torch import nn
 
 import rctlib
-from rctlib import files, models, weights
+from rctlib import models
+from rctlib.support import files, weights
 
 
 def claim(out: Path, force: bool, *, folder: bool = True) -> None:

@@ -9,9 +9,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rctlib import catalogue, files, models, weights
+from rctlib import catalogue, models
 from rctlib.runs.spec import Annotator, Robust
 from rctlib.runs.store import LABELS, WEIGHTS, Store
+from rctlib.support import files, weights
 
 LEVELS = 32  # probabilities are kept in steps of 1/32, which compress well
 

@@ -6,10 +6,10 @@ import uuid
 from pathlib import Path
 from typing import Any
 
-from rctlib import files
 from rctlib.runs import worker
 from rctlib.runs.spec import Spec
 from rctlib.runs.store import Store
+from rctlib.support import files
 
 
 def _run(

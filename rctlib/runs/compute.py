@@ -7,11 +7,12 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from rctlib import annotators, catalogue, data, evaluate, hardware, models, seeds, trainers, weights
+from rctlib import annotators, catalogue, data, evaluate, models, trainers
 from rctlib.augment import ShiftFlip
 from rctlib.runs import artefacts
 from rctlib.runs.spec import Annotator, Evaluation, Mining, Robust, Spec, SplitRun
 from rctlib.runs.store import WEIGHTS, Record, Store
+from rctlib.support import hardware, seeds, weights
 
 GRID = 41  # points along each side of the unit square, for a 2-D toy's decision boundary
 

@@ -1,5 +1,7 @@
 """How much arithmetic a run takes, and so about how long."""
 
+import os
+import shutil
 import statistics
 
 from rctlib import catalogue
@@ -79,6 +81,11 @@ class Clock:
         speed = "your runs' speed" if self.ratios else "the shipped runs' speed" if self.rates else "an assumed speed"
         unit = "GPU" if self.device == "cuda" else "CPU core"
         return f"about {duration(sum(map(self.seconds, specs)))} of one {unit}, at {speed}"
+
+
+def likely_device() -> str:
+    """`"cuda"` if there seems to be an NVIDIA GPU. It only sets defaults; PyTorch has the last word."""
+    return "cuda" if shutil.which("nvidia-smi") and os.environ.get("CUDA_VISIBLE_DEVICES") != "" else "cpu"
 
 
 def device_for(profile: str) -> str:

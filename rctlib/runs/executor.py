@@ -12,10 +12,10 @@ from importlib import metadata
 from filelock import FileLock, Timeout
 
 import rctlib
-from rctlib import files, hardware, progress
 from rctlib.runs import artefacts, compute
 from rctlib.runs.spec import Spec
 from rctlib.runs.store import Store
+from rctlib.support import checkpoints, files, hardware
 
 _one_at_a_time = threading.Lock()  # runs in one process would share PyTorch's random state
 
@@ -38,7 +38,7 @@ def execute(spec: Spec, store: Store, wanted: Callable[[], bool], stop: Callable
     Returns `"busy"`, `"skipped"`, `"paused"`, or the status on its record. Failures are raised.
     """
     (store.root / "locks").mkdir(parents=True, exist_ok=True)
-    checkpoints = store.root / "checkpoints" / spec.id
+    folder = store.root / "checkpoints" / spec.id
     try:
         lock = FileLock(store.root / "locks" / spec.id).acquire(timeout=0)
     except Timeout:
@@ -48,15 +48,15 @@ def execute(spec: Spec, store: Store, wanted: Callable[[], bool], stop: Callable
             return "skipped"
         code = {"commit": commit()}
         try:
-            with progress.Sitting(checkpoints, stop) as sitting:
+            with checkpoints.Job(folder, stop) as job:
                 record = compute.compute(spec, store)
-        except progress.Paused:
+        except checkpoints.Paused:
             return "paused"
         except artefacts.Absent:  # the parent's file was damaged; the parent is now missing, and runs first
             return "skipped"
         versions = {name: metadata.version(name) for name in ("torch", "numpy")}
         versions |= {"rctlib": rctlib.__version__, "python": platform.python_version()}
-        record |= {"seconds": round(sitting.seconds, 1), "hardware": hardware.describe(), "versions": versions, **code}
+        record |= {"seconds": round(job.seconds, 1), "hardware": hardware.describe(), "versions": versions, **code}
         store.finish(spec, record)
-        shutil.rmtree(checkpoints, ignore_errors=True)
+        shutil.rmtree(folder, ignore_errors=True)
     return str(record["status"])

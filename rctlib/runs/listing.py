@@ -3,8 +3,8 @@
 import csv
 from typing import Any, TextIO
 
-from rctlib import spreadsheet
 from rctlib.runs.store import Record, Store
+from rctlib.support import spreadsheet
 
 SHOWN = (
     "id",

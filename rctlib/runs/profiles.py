@@ -3,8 +3,9 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from rctlib import catalogue, values
+from rctlib import catalogue
 from rctlib.runs.spec import Annotator, Evaluation, Mining, Robust
+from rctlib.support import values
 
 PAPER_STEP = 0.003  # the step of the paper's test attacks
 RECIPE: dict[str, Any] = {"trades_lambda": 6, "soft": True, "labelled_share": 0.25, "average": 0.99, "keep_best": True}

@@ -11,8 +11,9 @@ from dataclasses import MISSING, dataclass, field, fields
 from functools import cached_property, partial
 from typing import Any, ClassVar
 
-from rctlib import catalogue, values
-from rctlib.values import count, flag, integer, number, positive, radius, share
+from rctlib import catalogue
+from rctlib.support import values
+from rctlib.support.values import count, flag, integer, number, positive, radius, share
 
 VERSIONS: dict[str, int] = {}  # by method or attack; 1 where absent
 

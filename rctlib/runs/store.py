@@ -9,8 +9,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
-from rctlib import files
 from rctlib.runs.spec import Annotator, Spec, from_json
+from rctlib.support import files
 
 Record = dict[str, Any]
 T = TypeVar("T")

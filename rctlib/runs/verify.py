@@ -5,10 +5,11 @@ import shutil
 import zlib
 from collections.abc import Sequence
 
-from rctlib import catalogue, files, stats
+from rctlib import catalogue, stats
 from rctlib.runs import worker
 from rctlib.runs.spec import Spec
 from rctlib.runs.store import WEIGHTS, Record, Store
+from rctlib.support import files
 
 IDENTICAL, CLOSE, DIFFERENT = "identical", "within seed noise", "DIFFERENT"
 

@@ -11,9 +11,10 @@ from contextlib import suppress
 from pathlib import Path
 from types import FrameType
 
-from rctlib import machine
+from rctlib.runs import cost
 from rctlib.runs.spec import Spec
 from rctlib.runs.store import Store
+from rctlib.support import cores
 
 EXIT_SECONDS = 1.5  # kept in hand for the interpreter to shut down
 
@@ -117,7 +118,7 @@ def work(
 
     With `jobs=None`, as many run at a time as suit the machine.
     """
-    room = 1 if machine.device() == "cuda" else min(machine.cores() // threads, 8)
+    room = 1 if cost.likely_device() == "cuda" else min(cores.count() // threads, 8)
     jobs = jobs or max(1, min(room, len(store.missing(store.planned(profile)))))
     context, since = multiprocessing.get_context("spawn"), time.time()
     arguments = (store.root, store.shipped, profile, deadline, since, threads)

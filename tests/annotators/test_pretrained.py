@@ -2,8 +2,9 @@ import pytest
 import torch
 from torch.nn import functional as F
 
-from rctlib import annotators, progress, seeds
+from rctlib import annotators
 from rctlib.annotators import features, pretrained
+from rctlib.support import checkpoints, seeds
 
 
 @pytest.fixture(scope="module")
@@ -29,7 +30,7 @@ def test_it_labels_from_a_local_model(backbone, smoke):
 
 def test_features_are_cached_image_by_image_and_survive_a_pause(backbone, smoke, store, tmp_path):
     x = smoke.x_train[:100]
-    with pytest.raises(progress.Paused), progress.Sitting(tmp_path / "sitting", lambda _: True):
+    with pytest.raises(checkpoints.Paused), checkpoints.Job(tmp_path / "sitting", lambda _: True):
         features.extract([x], backbone, seeds.CPU)
     (first,) = features.extract([x], backbone, seeds.CPU)
     (again,) = features.extract([torch.cat([x.flip(0), x[:1]])], backbone, seeds.CPU)

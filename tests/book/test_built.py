@@ -12,8 +12,8 @@ from urllib.parse import unquote, urlsplit
 
 import pytest
 
-from rctlib import files
 from rctlib.book import notebooks, readme
+from rctlib.support import files
 
 pytestmark = pytest.mark.xdist_group("book")
 

@@ -9,7 +9,8 @@ from PIL import Image
 from torch import nn
 from torch.utils.data import TensorDataset
 
-from rctlib import data, evaluate, own, progress, trainers
+from rctlib import data, evaluate, own, trainers
+from rctlib.support import checkpoints
 
 CLASSES = ["007", "<b>&co", "=1+1", "naïve"]
 QUICK = {"annotator": "fixmatch", "profile": "smoke"}
@@ -81,9 +82,9 @@ def test_held_out_images_are_not_trained_on_even_if_the_pool_repeats_them(smoke,
 @pytest.mark.skipif(torch.cuda.is_available(), reason="bit for bit on a CPU only")
 def test_an_interrupted_training_goes_on(smoke, store, monkeypatch):
     expected = own.train(smoke[2:], smoke.x_train, **QUICK)
-    steps, sitting = iter(range(10**6)), progress.Sitting
-    monkeypatch.setattr(progress, "Sitting", lambda folder: sitting(folder, lambda _: next(steps) % 45 == 44))
-    with pytest.raises(progress.Paused):
+    steps, sitting = iter(range(10**6)), checkpoints.Job
+    monkeypatch.setattr(checkpoints, "Job", lambda folder: sitting(folder, lambda _: next(steps) % 45 == 44))
+    with pytest.raises(checkpoints.Paused):
         own.train(smoke[2:], smoke.x_train, **QUICK)
     result = own.train(smoke[2:], smoke.x_train, **QUICK)
     assert result.report == expected.report and not list(store.root.glob("checkpoints/*"))

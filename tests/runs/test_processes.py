@@ -10,10 +10,10 @@ import time
 import pytest
 import torch
 
-from rctlib import weights
 from rctlib.runs import worker
 from rctlib.runs.profiles import SMOKE as P
 from rctlib.runs.store import Store
+from rctlib.support import weights
 
 pytestmark = pytest.mark.skipif(torch.cuda.is_available(), reason="bit for bit on a CPU only")
 KILLS = int(os.environ.get("RCT_KILLS", 3))

@@ -2,10 +2,11 @@ import dataclasses
 
 import pytest
 
-from rctlib import catalogue, files
+from rctlib import catalogue
 from rctlib.runs import spec
 from rctlib.runs.profiles import LAPTOP, PROFILES
 from rctlib.runs.store import Store
+from rctlib.support import files
 
 
 def test_every_shipped_record_is_whole_and_still_has_its_name():

@@ -6,12 +6,13 @@ import shutil
 import pytest
 import torch
 
-from rctlib import catalogue, weights
+from rctlib import catalogue
 from rctlib.runs import artefacts, compute, listing, worker
 from rctlib.runs.profiles import RECIPE
 from rctlib.runs.profiles import SMOKE as P
 from rctlib.runs.spec import from_json
 from rctlib.runs.store import Store
+from rctlib.support import weights
 
 LABELS = P.annotator("cifar", "pre-determined")
 MODEL = P.robust("cifar", "madry", "resnet10", LABELS)

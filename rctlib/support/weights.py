@@ -10,7 +10,7 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 
-from rctlib import files
+from rctlib.support import files
 
 
 def checksum(tensors: Mapping[str, Tensor], notes: str = "") -> str:

@@ -2,7 +2,8 @@
 
 from torch import Tensor, nn
 
-from rctlib import aol, values
+from rctlib.models import aol
+from rctlib.support import values
 
 
 class Centre(nn.Module):

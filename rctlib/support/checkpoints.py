@@ -1,30 +1,27 @@
-"""Long loops that show their progress and, inside a `Sitting`, checkpoint, pause and resume."""
+"""Save the state of long loops, so that they can pause and resume."""
 
 import os
-import sys
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
 import torch
-import tqdm.auto
 from torch import Tensor
 
-from rctlib import files, weights
+from rctlib.support import files, weights
 
 
 class Paused(Exception):
     """The work stopped on request. Its checkpoint is saved."""
 
 
-class Sitting:
-    """One stretch of work on a job that may need several.
+class Job:
+    """Work that can stop and go on later.
 
-    Inside `with Sitting(folder):`, the n-th long loop keeps its state in `folder/n.safetensors`,
-    so the same calls with the same arguments go on where the last sitting ended. Between steps,
+    Inside `with Job(folder):`, the n-th long loop keeps its state in `folder/n.safetensors`,
+    so the same calls with the same arguments go on where they stopped. Between steps,
     `stop` is asked whether to pause rather than work for so many more seconds.
     """
 
@@ -34,16 +31,16 @@ class Sitting:
         self.loops, self.earlier, self.saving = 0, 0.0, 0.0
         self.started = self.saved = time.monotonic()
 
-    def __enter__(self) -> "Sitting":
-        self.token = _sitting.set(self)
+    def __enter__(self) -> "Job":
+        self.token = current.set(self)
         return self
 
     def __exit__(self, *_: object) -> None:
-        _sitting.reset(self.token)
+        current.reset(self.token)
 
     @property
     def seconds(self) -> float:
-        """Time spent on the job, earlier sittings included."""
+        """Time spent on the job, earlier attempts included."""
         return self.earlier + time.monotonic() - self.started
 
     def steps(self, total: int, state: Mapping[str, Tensor] | None, notes: dict[str, Any]) -> Iterator[int]:
@@ -82,53 +79,4 @@ class Sitting:
         return int(saved["done"])
 
 
-_sitting: ContextVar[Sitting | None] = ContextVar("sitting", default=None)
-_inside: ContextVar[bool] = ContextVar("inside", default=False)
-
-
-def _in_notebook() -> bool:
-    return "ipykernel" in sys.modules and os.environ.get("RCT_PROGRESS") != "terminal"
-
-
-def say(line: str) -> None:
-    """Tell whoever is watching, in the place where the bars appear."""
-    print(line, file=sys.stdout if _in_notebook() else sys.__stderr__, flush=True)
-
-
-def _bar(title: str, total: int) -> "tqdm.tqdm[Any]":
-    options: dict[str, Any] = {"desc": title, "total": total, "leave": False, "delay": 2, "smoothing": 0.05}
-    if _in_notebook():
-        return tqdm.auto.tqdm(**options)
-    stream = sys.__stderr__ or sys.stderr
-    if not stream.isatty():  # a log file gets a line now and then
-        options |= {"delay": 30, "mininterval": 30, "maxinterval": 60}
-    return tqdm.tqdm(file=stream, position=int(os.environ.get("RCT_BAR_ROW", 0)), **options)
-
-
-@contextmanager
-def resumable(
-    title: str, total: int, state: Mapping[str, Tensor] | None, notes: dict[str, Any] | None = None
-) -> Iterator[Iterator[int]]:
-    """Count to `total`. `state` and `notes`, changed in place, are all that the loop remembers.
-
-    With no `state`, the loop can be paused but is not checkpointed.
-    A loop inside another is part of the outer one's step: it has no bar and no checkpoint.
-    """
-    if _inside.get():
-        yield iter(range(total))
-        return
-
-    def counted() -> Iterator[int]:
-        sitting = _sitting.get()
-        for step in sitting.steps(total, state, {} if notes is None else notes) if sitting else range(total):
-            if step > bar.n:  # resumed: steps of earlier sittings do not count towards the rate
-                bar.n = bar.last_print_n = bar.initial = step
-            yield step
-            bar.update()
-
-    token = _inside.set(True)
-    try:
-        with _bar(title, total) as bar:
-            yield counted()
-    finally:
-        _inside.reset(token)
+current: ContextVar[Job | None] = ContextVar("job", default=None)

@@ -8,11 +8,12 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 
-from rctlib import fastpath, losses, progress, seeds, tensors, values
+from rctlib import fastpath, losses
+from rctlib.evaluate.apgd import Search
 from rctlib.fastpath import Runner
-from rctlib.search import Search
 from rctlib.stats import Accuracy
-from rctlib.tensors import Array
+from rctlib.support import progress, seeds, tensors, values
+from rctlib.support.tensors import Array
 
 
 def _checked(model: nn.Module, x: Array, y: Array, fast: bool = True) -> tuple[Runner, Tensor, Tensor]:

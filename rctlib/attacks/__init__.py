@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from rctlib import seeds, tensors, values
 from rctlib.fastpath import Forward, Runner
+from rctlib.support import seeds, tensors, values
 
 Objective = Callable[[Tensor], Tensor]  # logits to one loss for each image
 Radius = float | Tensor

@@ -10,8 +10,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from rctlib import aol, hardware, models, progress
-from rctlib.tensors import pixels
+from rctlib import models
+from rctlib.models import aol
+from rctlib.support import hardware, progress
+from rctlib.support.tensors import pixels
 
 Forward = Callable[[Tensor], Tensor]
 WORTH_COMPILING = 1e10  # parameters times updates

@@ -9,12 +9,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from rctlib import aol, attacks, data, evaluate, fastpath, loop, losses, tensors, values
+from rctlib import attacks, data, evaluate, fastpath, loop, losses
 from rctlib.attacks import Radius
 from rctlib.augment import SHIFT_FLIP, Augment
 from rctlib.fastpath import Runner
+from rctlib.models import aol
 from rctlib.sampling import PriorityQueue, Shuffled
-from rctlib.tensors import Array, pixels
+from rctlib.support import tensors, values
+from rctlib.support.tensors import Array, pixels
 
 
 @dataclass(frozen=True)

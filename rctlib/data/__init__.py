@@ -9,7 +9,8 @@ import torch
 from filelock import FileLock
 from torch import Tensor
 
-from rctlib import catalogue, files, seeds, values, weights
+from rctlib import catalogue
+from rctlib.support import files, seeds, values, weights
 
 
 class Data(NamedTuple):

@@ -6,7 +6,7 @@ import uuid
 from pathlib import Path
 
 FORMAT = 1
-PACKAGE = Path(__file__).parent
+PACKAGE = Path(__file__).parents[1]
 # A wheel carries the notebooks, the chapters and the records inside the package.
 PROJECT = PACKAGE / "project" if (PACKAGE / "project").is_dir() else PACKAGE.parent
 

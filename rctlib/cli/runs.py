@@ -1,0 +1,98 @@
+"""The commands that plan, train, check and list runs."""
+
+import math
+import re
+import sys
+import time
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+app = typer.Typer()
+STARTED = time.time()
+
+
+@app.command()
+def plan(profile: Annotated[str, Option(help="smoke, laptop, gpu or paper.")] = "laptop") -> None:
+    """List the missing runs, most valuable first, and leave them for `rct work`."""
+    from rctlib.book import notebooks
+    from rctlib.runs import cost, listing, profiles
+    from rctlib.runs.store import Store
+
+    profiles.get(profile)
+    notebooks.plan(profile)
+    store = Store()
+    todo, clock = store.missing(store.planned(profile)), cost.Clock(store, cost.device_for(profile))
+    for spec in todo:
+        print(f"{spec.id:24} {cost.duration(clock.seconds(spec)):>8}  {listing.describe(spec.to_json())}")
+    print(f"{len(todo)} runs, {clock.total(todo)}. Start them with: rct work" if todo else "Nothing is missing.")
+
+
+def seconds(budget: str) -> float:
+    """Seconds from a time such as `90s`, `9m` or `1h30m`."""
+    if not re.fullmatch(r"(\d+(\.\d+)?[smh])+", budget):
+        raise ValueError(f"budget must be a time with its unit, such as 90s, 9m or 1h30m; got {budget!r}")
+    return sum(float(n) * {"s": 1, "m": 60, "h": 3600}[unit] for n, unit in re.findall(r"([\d.]+)([smh])", budget))
+
+
+Jobs = Annotated[int | None, Option(min=1, help="Runs at a time: one for each core, or one with a GPU.")]
+
+
+@app.command()
+def work(
+    budget: Annotated[str | None, Option(help="Stop within this time, such as 9m; the next call goes on.")] = None,
+    profile: Annotated[str | None, Option(help="Only the runs planned for this profile.")] = None,
+    jobs: Jobs = None,
+    threads: Annotated[int, Option(min=1, help="CPU threads for each run.")] = 1,
+    scheduler: Annotated[str | None, Option(help="Address of a Dask scheduler to run them on.")] = None,
+) -> None:
+    """Train the planned runs."""
+    from rctlib.runs import cluster, cost, profiles, worker
+    from rctlib.runs.store import Store
+
+    deadline, store = STARTED + seconds(budget) if budget else math.inf, Store()
+    if not (todo := store.missing(store.planned(profile and profiles.get(profile).name))):
+        print("Nothing is planned. `rct plan` finds the missing runs.")
+        return
+    print(f"{len(todo)} runs, {cost.Clock(store, cost.likely_device()).total(todo)}.", flush=True)
+    if scheduler:
+        well = cluster.work(store, scheduler, profile, deadline=deadline)
+    else:
+        well = worker.work(store, profile, deadline=deadline, jobs=jobs, threads=threads)
+    print(f"{len(store.missing(store.planned(profile)))} runs are left.")
+    if not well:
+        raise ValueError("some runs failed; `rct results` lists their causes")
+
+
+@app.command()
+def verify(
+    ids: Annotated[list[str] | None, Argument(help="The runs to check; without any, some at random.")] = None,
+    runs: Annotated[int, Option(min=1, help="How many to pick.")] = 3,
+    seed: Annotated[int, Option(min=0, help="Seeds the pick.")] = 0,
+    jobs: Jobs = None,
+) -> None:
+    """Train stored runs again from nothing, and compare the numbers."""
+    from rctlib.runs import cost, listing, verify, worker
+    from rctlib.runs.store import Store
+
+    store, device = Store(), cost.likely_device()
+    specs = verify.named(store, ids) if ids else verify.at_random(store, runs, seed, device)
+    for spec in specs:
+        print(f"{spec.id:24} {listing.describe(spec.to_json())}")
+    todo = (empty := verify.empty_store(store, specs)).missing(specs)
+    print(f"With those that they need, {len(todo)} runs, {cost.Clock(store, device).total(todo)}.", flush=True)
+    worker.work(empty, jobs=jobs)
+    if left := empty.missing(specs):
+        raise ValueError(f"{len(left)} runs are left; the same command goes on")
+    if not verify.report(store, empty, specs):
+        raise ValueError("some runs do not match their records")
+
+
+@app.command()
+def results(csv: Annotated[bool, Option("--csv", help="Every column, as CSV.")] = False) -> None:
+    """Show the stored runs as a table."""
+    from rctlib.runs import listing
+    from rctlib.runs.store import Store
+
+    (listing.write_csv if csv else listing.write_text)(listing.rows(Store()), sys.stdout)

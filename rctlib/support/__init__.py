@@ -1,0 +1,1 @@
+"""Files, progress, hardware, seeds and checks of values. Nothing here knows of a method."""
