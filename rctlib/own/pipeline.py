@@ -2,12 +2,10 @@
 
 import copy
 import hashlib
-import importlib.util
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,30 +15,14 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 import rctlib
-from rctlib import annotators, catalogue, data, evaluate, models, trainers
-from rctlib.augment import ShiftFlip
+from rctlib import data, evaluate, models, trainers
 from rctlib.own import report, saved
 from rctlib.own.gather import Gathered, gather
+from rctlib.own.labelling import Labelling, augmentation, choose, label_pool
 from rctlib.runs import profiles
-from rctlib.stats import Accuracy
-from rctlib.support import checkpoints, files, hardware, seeds, tensors, values, weights
+from rctlib.support import checkpoints, files, hardware, seeds, tensors, weights
 
 REPORT_IMAGES = 1000  # at most so many held-out images are attacked
-
-
-@dataclass(frozen=True)
-class Labelling:
-    """Pseudo-labels in the pool's order. `accuracy` is the annotator's on the held-out images."""
-
-    annotator: str
-    labels: Tensor
-    probabilities: Tensor
-    accuracy: Accuracy
-
-    @property
-    def confidence(self) -> Tensor:
-        """The probability of each image's label."""
-        return self.probabilities.amax(1)
 
 
 @dataclass(frozen=True)
@@ -51,15 +33,6 @@ class Result:
     description: dict[str, Any]
     report: str
     labelling: Labelling | None
-
-
-def _annotator(name: str | None) -> str:
-    default = "pretrained" if importlib.util.find_spec("transformers") else "fixmatch"
-    return values.choice("annotator", name or default, catalogue.ANNOTATORS)
-
-
-def _augment(images: Gathered, flip: bool) -> ShiftFlip:
-    return ShiftFlip(max(1, min(images.x.shape[2:]) // 16), flip)
 
 
 @contextmanager
@@ -75,37 +48,6 @@ def _resuming(images: Gathered, model: nn.Module | None, *settings: object) -> I
     with FileLock(locks / key), checkpoints.Job(folder):
         yield
         shutil.rmtree(folder, ignore_errors=True)
-
-
-def _label(
-    images: Gathered,
-    method: str,
-    model: nn.Module | None,
-    backbone: str | None,
-    flip: bool,
-    profile: str,
-    updates: int | None,
-    seed: int,
-) -> Labelling:
-    """The held-out images go through the annotator as part of the pool, without their labels."""
-    spec, n = profiles.get(profile).annotator("cifar", method, updates=updates), len(images.y)
-    settings = {name: getattr(spec, name) for name in ("updates", "batch_labelled", "batch_pool", "weight_decay")}
-    default = partial(models.cnn13, int(images.y.max()) + 1, spec.width, dropout=spec.dropout)
-    result = annotators.annotate(
-        method,
-        images.x[:n],
-        images.y,
-        images.x[n:],
-        model=default if model is None else model,
-        backbone=backbone or catalogue.BACKBONE,
-        augment=_augment(images, flip),
-        measure_every=spec.updates,
-        seed=seed,
-        **settings,
-    )
-    probabilities = result.probabilities[images.order.argsort()]
-    accuracy = evaluate.share(result.labels[len(images.order) :] == images.y_held)
-    return Labelling(method, probabilities.argmax(1), probabilities, accuracy)
 
 
 def label(
@@ -128,12 +70,12 @@ def label(
     image's shape. The annotator is `"pretrained"` if that extra is installed, otherwise
     `"fixmatch"`. `model` is a module to copy for it, in place of the profile's CNN13.
     """
-    settings = (_annotator(annotator), model, backbone, flip, profiles.get(profile).name, label_updates, seed)
+    settings = (choose(annotator), model, backbone, flip, profiles.get(profile).name, label_updates, seed)
     if not len(pool):
         raise ValueError("there are no unlabelled images to label")
     images = gather(labelled, pool, size, seed)
     with _resuming(images, model, "label", *settings):
-        return _label(images, *settings)
+        return label_pool(images, *settings)
 
 
 def train(
@@ -162,7 +104,7 @@ def train(
     saved in that folder, which must be new unless `force` is set.
     """
     spec = profiles.get(profile).robust("cifar", "trades", "resnet10", eps=eps, updates=updates, **profiles.RECIPE)
-    settings = (_annotator(annotator), model, backbone, flip, profile, label_updates, seed)
+    settings = (choose(annotator), model, backbone, flip, profile, label_updates, seed)
     if out is not None:
         saved.claim(Path(out), force)
     images = gather(labelled, pool, size, seed)
@@ -178,7 +120,7 @@ def train(
     given = torch.arange(0) if pool_labels is None else tensors.labels(pool_labels, len(pool), outputs, "pool_labels")
 
     with _resuming(images, model, spec.id, names, weights.checksum({"given": given}), *settings):
-        labelling = _label(images, *settings) if pool_labels is None and len(pool) else None
+        labelling = label_pool(images, *settings) if pool_labels is None and len(pool) else None
         soft = labelling.probabilities if labelling else torch.eye(outputs)[given]
         doubts = report.least_certain(images, labelling.probabilities, names) if labelling else []
         targets = torch.cat([torch.eye(outputs)[images.y], F.pad(soft, (0, outputs - soft.shape[1]))[images.order]])
@@ -190,7 +132,7 @@ def train(
             "eps_warmup": 0.2,
             "seed": seed,
         }
-        augment = _augment(images, flip)
+        augment = augmentation(images, flip)
         network.to(hardware.default_device())
         trained = trainers.adversarial(
             network, images.x[: len(targets)], targets, labelled=n, augment=augment, **training
