@@ -1,10 +1,31 @@
 """Check images and labels at the door, and turn stored bytes into pixels."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
 Array = Tensor | ArrayLike
+
+_IMAGE_KEYS = ("image", "images", "img", "pixel_values", "x")
+_LABEL_KEYS = ("label", "labels", "target", "targets", "y")
+
+
+def split_item(item: Any) -> tuple[Any, Any]:
+    """The image and the label of a data set's item, or of a loader's batch. Without a label, that is `None`.
+
+    A tuple or list holds the image, then the label, then anything. A dict names them.
+    """
+    if isinstance(item, Mapping):
+        image, label = (next((item[key] for key in keys if key in item), None) for keys in (_IMAGE_KEYS, _LABEL_KEYS))
+        if image is None:
+            raise ValueError(f"an item has the keys {', '.join(map(str, item))}; name them image and label")
+        return image, label
+    if isinstance(item, tuple | list):
+        return item[0], item[1] if len(item) > 1 else None
+    return item, None
 
 
 def images(x: Array, name: str = "x", *, allow_empty: bool = False) -> Tensor:
