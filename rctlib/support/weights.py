@@ -48,8 +48,37 @@ def load(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
     return tensors, json.loads(header["notes"])
 
 
+def _inner(module: nn.Module) -> str | None:
+    """The attribute in which a wrapper keeps the module that it stands for."""
+    parallel = isinstance(module, nn.DataParallel | nn.parallel.DistributedDataParallel)
+    return "module" if parallel else "_orig_mod" if "_orig_mod" in module._modules else None
+
+
+def unwrapped(model: nn.Module) -> nn.Module:
+    """The module inside any layers of `torch.compile` and `DataParallel`."""
+    while name := _inner(model):
+        model = model.get_submodule(name)
+    return model
+
+
+def _plain_names(model: nn.Module) -> dict[str, str]:
+    """Each name in the model's state, as it would be with no wrapper at any depth."""
+    modules = model.named_modules(remove_duplicate=False)
+    wrappers = {f"{path}.{name}".lstrip(".") for path, module in modules if (name := _inner(module))}
+    names = {name: name.split(".") for name in model.state_dict()}
+    return {
+        name: ".".join(part for i, part in enumerate(parts) if ".".join(parts[: i + 1]) not in wrappers)
+        for name, parts in names.items()
+    }
+
+
 def of(model: nn.Module) -> dict[str, Tensor]:
     """The model's state, without the prefixes of `torch.compile` and `DataParallel`."""
-    while isinstance(model, nn.DataParallel | nn.parallel.DistributedDataParallel):
-        model = model.module
-    return {name.replace("_orig_mod.", ""): tensor for name, tensor in model.state_dict().items()}
+    plain = _plain_names(model)
+    return {plain[name]: tensor for name, tensor in model.state_dict().items()}
+
+
+def restore(model: nn.Module, state: Mapping[str, Tensor]) -> None:
+    """Load what `of` gave into the same module, however either was wrapped."""
+    wrapped = {plain: name for name, plain in _plain_names(model).items()}
+    model.load_state_dict({wrapped.get(name, name): tensor for name, tensor in state.items()})
