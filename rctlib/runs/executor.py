@@ -46,9 +46,11 @@ def execute(spec: Spec, store: Store, wanted: Callable[[], bool], stop: Callable
     with lock, _one_at_a_time:
         if not wanted():
             return "skipped"
-        code = {"commit": commit()}
+        code, basis = {"commit": commit()}, store.basis(spec)
+        # A checkpoint of format 1 does not name its basis, so it resumes only on a parent as old as itself.
+        unnamed = not spec.parent or (store.record(spec.parent) or {}).get("format") == 1
         try:
-            with checkpoints.Job(folder, stop) as job:
+            with checkpoints.Job(folder, stop, basis, unnamed) as job:
                 record = compute.compute(spec, store)
         except checkpoints.Paused:
             return "paused"
@@ -57,6 +59,6 @@ def execute(spec: Spec, store: Store, wanted: Callable[[], bool], stop: Callable
         versions = {name: metadata.version(name) for name in ("torch", "numpy")}
         versions |= {"rctlib": rctlib.__version__, "python": platform.python_version()}
         record |= {"seconds": round(job.seconds, 1), "hardware": hardware.describe(), "versions": versions, **code}
-        store.finish(spec, record)
+        store.finish(spec, record, basis)
         shutil.rmtree(folder, ignore_errors=True)
     return str(record["status"])

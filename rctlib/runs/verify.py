@@ -57,6 +57,14 @@ def empty_store(store: Store, specs: Sequence[Spec]) -> Store:
     return empty
 
 
+def _keep(store: Store, empty: Store, spec: Spec, record: Record) -> None:
+    """Move a repeated run into `store`, where its weights spare a later retraining."""
+    for path in empty.root.glob(f"*/{spec.id}.*"):
+        if path.suffix != ".json":
+            files.write(store.root / path.relative_to(empty.root), path.read_bytes())
+    store.finish(spec, record)
+
+
 def report(store: Store, empty: Store, specs: Sequence[Spec]) -> bool:
     """Print how `specs` and the runs behind them came out, remove `empty`, and say whether all agree."""
     verdicts = []
@@ -65,7 +73,7 @@ def report(store: Store, empty: Store, specs: Sequence[Spec]) -> bool:
             verdict, detail = compare(stored, again)
             verdicts.append(verdict)
             print(f"{spec.id:24} {verdict:18} {detail}")
-            if verdict == IDENTICAL and (weights := empty.find(spec, WEIGHTS)):  # they spare a later retraining
-                files.write(store.path(spec, WEIGHTS), weights[0].read_bytes())
+            if verdict == IDENTICAL and empty.find(spec, WEIGHTS) and not store.provides(spec):
+                _keep(store, empty, spec, again)
     shutil.rmtree(empty.root)
     return DIFFERENT not in verdicts

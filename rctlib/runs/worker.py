@@ -14,14 +14,10 @@ from types import FrameType
 from rctlib.runs import cost
 from rctlib.runs.spec import Spec
 from rctlib.runs.store import Store
+from rctlib.runs.store import lineage as lineage
 from rctlib.support import cores
 
 EXIT_SECONDS = 1.5  # kept in hand for the interpreter to shut down
-
-
-def lineage(spec: Spec | None) -> list[Spec]:
-    """A run and all that it depends on."""
-    return [spec, *lineage(spec.parent)] if spec else []
 
 
 def note_failure(store: Store, spec: Spec, error: BaseException) -> str:

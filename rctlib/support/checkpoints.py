@@ -23,10 +23,19 @@ class Job:
     Inside `with Job(folder):`, the n-th long loop keeps its state in `folder/n.safetensors`,
     so the same calls with the same arguments go on where they stopped. Between steps,
     `stop` is asked whether to pause rather than work for so many more seconds.
+
+    `basis` names what the work starts from. A checkpoint with another is not resumed, nor, unless
+    `unnamed`, one with none.
     """
 
-    def __init__(self, folder: Path, stop: Callable[[float], bool] = lambda _: False) -> None:
-        self.folder, self.stop = folder, stop
+    def __init__(
+        self,
+        folder: Path,
+        stop: Callable[[float], bool] = lambda _: False,
+        basis: str | None = None,
+        unnamed: bool = True,
+    ) -> None:
+        self.folder, self.stop, self.basis, self.unnamed = folder, stop, basis, unnamed
         self.every = float(os.environ.get("RCT_CHECKPOINT_SECONDS", 30))
         self.loops, self.earlier, self.saving = 0, 0.0, 0.0
         self.started = self.saved = time.monotonic()
@@ -56,7 +65,9 @@ class Job:
             stop = self.stop(1.5 * longest + self.saving)
             if state is not None and (stop or step + 1 == total or time.monotonic() - self.saved >= self.every):
                 began = time.monotonic()
-                weights.save(path, state, {"done": step + 1, "seconds": self.seconds, "notes": notes})
+                weights.save(
+                    path, state, {"done": step + 1, "seconds": self.seconds, "notes": notes, "basis": self.basis}
+                )
                 self.saved = time.monotonic()
                 self.saving = max(self.saving, self.saved - began)
             if stop:
@@ -70,6 +81,8 @@ class Job:
                 raise files.Unreadable("it holds other tensors than this run")
         except ValueError as error:
             files.set_aside(path, error, self.folder.parent.parent)
+            return 0
+        if not (saved["basis"] == self.basis if "basis" in saved else self.unnamed):
             return 0
         with torch.no_grad():
             for name, tensor in state.items():

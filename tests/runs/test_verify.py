@@ -18,14 +18,16 @@ def verdicts(done):
 def test_a_run_and_its_parent_are_trained_again_and_a_false_record_is_caught(rct, store):
     worker.drain(lambda: [MODEL], store)
     shutil.rmtree(store.root / "weights")
-    true = store.record(LABELS)
+    true, model = store.record(LABELS), store.record(MODEL)
     false = {key: true[key] for key in ("status", "curves", "seconds", "hardware")}
     store.finish(LABELS, false | {"metrics": true["metrics"] | {"accuracy": (true["metrics"]["accuracy"] + 0.5) % 1}})
-    before = store.records()
+    store.finish(MODEL, model)
+    before = [record["metrics"] for record in store.records()]
 
     done = rct("verify", MODEL.id, "--jobs", 1, check=False)
     assert verdicts(done) == {LABELS.id: verify.DIFFERENT, MODEL.id: verify.IDENTICAL} and done.returncode == 1
-    assert store.records() == before and store.provides(MODEL) and not any((store.root / "verifying").iterdir())
+    assert [record["metrics"] for record in store.records()] == before
+    assert store.provides(MODEL) and not any((store.root / "verifying").iterdir())
 
 
 def test_a_shipped_record_still_comes_out_of_this_code(rct, store):

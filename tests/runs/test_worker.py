@@ -127,9 +127,9 @@ def test_a_damaged_file_is_named_set_aside_and_redone(harm, pattern, store, tmp_
 def test_a_newer_format_is_set_aside(store, capsys):
     drain(store, LABELS)
     path = store.path(LABELS, ".json")
-    path.write_text(json.dumps(json.loads(path.read_text()) | {"format": 2}))
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"format": 3}))
     assert (
-        store.records() == [] and "format 2" in capsys.readouterr().err and list(store.root.glob("set-aside/**/*.json"))
+        store.records() == [] and "format 3" in capsys.readouterr().err and list(store.root.glob("set-aside/**/*.json"))
     )
 
 
