@@ -39,7 +39,7 @@ def force(weight, eps):
 
 
 def toy(p, weight, eps):
-    return Annotator(**p.toy(labelled=6, pool=600, seed=(seeds or [0])[0], **force(weight, eps)))
+    return Annotator.of(**p.toy(labelled=6, pool=600, seed=(seeds or [0])[0], **force(weight, eps)))
 
 
 def grid(p):

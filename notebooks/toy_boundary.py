@@ -36,7 +36,7 @@ seeds = listed("seeds", seeds, integer)
 def grid(p):
     for seed in seeds or range(1 if p.name == "smoke" else 10):
         for method in ("pre-determined", "self-training", "deep-co-training"):
-            run = Annotator(**p.toy(method=method, labelled=labelled, pool=pool, cotrain_eps=cotrain_eps, seed=seed))
+            run = Annotator.of(**p.toy(method=method, labelled=labelled, pool=pool, cotrain_eps=cotrain_eps, seed=seed))
             yield cell(run, 37, method=method)
 
 

@@ -32,7 +32,7 @@ radii, toy_radii = listed("radii", radii, radius), listed("toy_radii", toy_radii
 
 
 def toy(p, weight, eps):
-    return Robust(
+    return Robust.of(
         **p.toy(method="trades", labelled=60, pool=0, steps=5, eps=eps, trades_lambda=weight, seed=(seeds or [0])[0])
     )
 

@@ -8,7 +8,9 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
+from rctlib.muon import Muon
 from rctlib.support import hardware, progress, seeds, values
+from rctlib.support.settings import Settings, one_of, option
 
 Batch = tuple[Tensor, ...]
 Curves = dict[str, list[float]]
@@ -20,13 +22,17 @@ class Diverged(ArithmeticError):
 
 @dataclass(frozen=True)
 class Schedule:
-    """SGD for `updates` steps. `shape(step)` gives the share of `lr` to use, and the momentum."""
+    """SGD for `updates` steps. `shape(step)` gives the share of `lr` to use, and the momentum.
+
+    With a `muon_lr`, the filters of convolutions are left to Muon, at that rate.
+    """
 
     updates: int
     lr: float
     weight_decay: float
     shape: Callable[[int], tuple[float, float]]
     nesterov: bool = False
+    muon_lr: float = 0.0
 
     def __post_init__(self) -> None:
         values.positive("lr", self.lr)
@@ -41,6 +47,32 @@ def cosine(updates: int) -> Callable[[int], tuple[float, float]]:
         return min(1, 20 * (step + 1) / updates) * (1 + math.cos(math.pi * step / updates)) / 2, 0.9
 
     return shape
+
+
+def linear(updates: int) -> Callable[[int], tuple[float, float]]:
+    """As `cosine`, with a straight decay."""
+    return lambda step: (min(1, 20 * (step % updates + 1) / updates) * (1 - step % updates / updates), 0.9)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Optimisation(Settings):
+    """How long to train, and with what: `"sgd"` on a cosine schedule, or `"muon"` on a linear one."""
+
+    updates: int = option(values.count, 2500)
+    lr: float = option(values.positive, 0.1)
+    weight_decay: float = option(values.number, 5e-4)
+    optimiser: str = option(one_of(["sgd", "muon"]), "sgd")
+    muon_lr: float = option(values.positive, 0.05)
+
+    def check(self) -> None:
+        if self.optimiser != "muon":
+            self.forget("muon_lr")
+
+    def schedule(self, period: int | None = None, *, nesterov: bool = False) -> Schedule:
+        """The schedule for `fit`. It restarts after every `period` updates."""
+        muon = self.optimiser == "muon"
+        shape = (linear if muon else cosine)(period or self.updates)
+        return Schedule(self.updates, self.lr, self.weight_decay, shape, nesterov or muon, self.muon_lr * muon)
 
 
 def one_cycle(epochs: int, per_epoch: int) -> Callable[[int], tuple[float, float]]:
@@ -74,11 +106,12 @@ def placed(model: nn.Module, device: torch.device | str | None) -> Iterator[torc
         model.to(home).eval()
 
 
-def _eager(model: nn.Module, loss: Callable[..., Tensor]) -> Callable[[Batch], Tensor]:
+def _eager(model: nn.Module, loss: Callable[..., Tensor], muon: Muon) -> Callable[[Batch], Tensor]:
     def backward(batch: Batch) -> Tensor:
         model.zero_grad()
         value = loss(*batch)
         value.backward()  # type: ignore[no-untyped-call]
+        muon.orthogonalise()
         return value.detach()
 
     return backward
@@ -130,10 +163,11 @@ def fit(
     copy of the model that follows it with the given decay. `static` promises that the loss
     depends on its batch alone, in fixed shapes, and never waits for the device.
     """
-    parameters = [p for p in model.parameters() if p.requires_grad]
-    device = parameters[0].device
+    muon = Muon(model if schedule.muon_lr else nn.Identity())
+    parameters = [p for p in model.parameters() if p.requires_grad and not any(p is w for w in muon.filters)]
+    device = hardware.device_of(model, seeds.CPU)
     optimiser = torch.optim.SGD(
-        parameters,
+        [{"params": parameters}],
         lr=schedule.lr,
         momentum=0.9,
         weight_decay=schedule.weight_decay,
@@ -145,9 +179,12 @@ def fit(
     saved = {"loss": total, **(state or {})} | {f"model.{name}": tensor for name, tensor in current.items()}
     for i, p in enumerate(parameters):
         saved[f"momentum.{i}"] = optimiser.state[p]["momentum_buffer"] = torch.zeros_like(p)
+    saved |= {f"muon.{i}": momentum for i, momentum in enumerate(muon.momenta)}
     averaged = {k: v for k, v in average[0].state_dict().items() if v.is_floating_point()} if average else {}
     saved |= {f"average.{name}": tensor for name, tensor in averaged.items()}
-    backward = _graphed(_eager(model, loss)) if static and device.type == "cuda" else _eager(model, loss)
+    backward = _eager(model, loss, muon)
+    if static and device.type == "cuda":
+        backward = _graphed(backward)
 
     curves: Curves = {}
     model.train()
@@ -158,6 +195,7 @@ def fit(
             with seeds.seeded(seed, step, device=device):
                 total += backward(draw(step))
             optimiser.step()
+            muon.step(schedule.muon_lr * factor)
             if average:
                 weight = 1 - min(average[1], (1 + step) / (10 + step))
                 torch._foreach_lerp_(list(averaged.values()), [current[name] for name in averaged], weight)

@@ -20,7 +20,8 @@ def test_losses_and_gradients_match_the_equations(method, smoke):
     twin, eps, size = copy.deepcopy(model).eval(), 0.05, 0.02
     with seeds.seeded(1):
         f, shared = Runner(model, x, training=True), (x, y, eps, 3, size, "linf")
-        ours = trainers.madry_loss(f, *shared) if method == "madry" else trainers.trades_loss(f, *shared, 6)
+        loss = trainers.Madry() if method == "madry" else trainers.Trades(trades_lambda=6)
+        ours = loss.loss(f, *shared[:2], trainers.Threat(*shared[2:]))
     with seeds.seeded(1):
         point = (
             (x + eps * torch.empty_like(x).uniform_(-1, 1)).clamp(0, 1)

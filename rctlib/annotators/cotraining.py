@@ -2,15 +2,17 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from rctlib import attacks, loop, losses
-from rctlib.annotators.task import Annotation, Task
+from rctlib.annotators.task import Annotation, Method, Task
 from rctlib.fastpath import Runner
-from rctlib.support import seeds
+from rctlib.support import seeds, values
+from rctlib.support.settings import one_of, option
 
 Divergence = Callable[[Tensor, Tensor], Tensor]
 DIFFERENCES: dict[str, Divergence] = {"js": losses.js_divergence, "cross-entropy": losses.soft_cross_entropy}
@@ -52,14 +54,11 @@ def loss_terms(
     return terms
 
 
-def co_training(
-    task: Task, *, lambda1: float, lambda2: float, lambda3: float, eps: float, difference: str, monitor: Tensor
-) -> Annotation:
-    """Train two networks, tracking their total variation on `monitor`. The seed picks the annotator."""
+def co_train(task: Task, lambdas: dict[str, float], eps: float | None = None, difference: str = "js") -> Annotation:
+    """Train two networks on `loss_terms`, tracking their total variation. The seed picks the annotator."""
     f1, f2 = task.network(0), task.network(1)
     orders = [task.sampler(len(task.x), task.batch_labelled, number) for number in (0, 1)]
     pool_order = task.sampler(len(task.pool), task.batch_pool, "pool")
-    lambdas = {"agreement": lambda1, "labelled": lambda2, "unlabelled": lambda3}
 
     def draw(step: int) -> loop.Batch:
         i1, i2 = orders[0](step), orders[1](step)
@@ -68,23 +67,43 @@ def co_training(
         return torch.full((), ramp, device=task.device), x1, task.y[i1], x2, task.y[i2], x_u
 
     def loss(ramp: Tensor, *batch: Tensor) -> Tensor:
-        terms = loss_terms(f1, f2, batch, eps if lambda2 or lambda3 else None, DIFFERENCES[difference])
+        terms = loss_terms(f1, f2, batch, eps, DIFFERENCES[difference])
         supervised = terms.pop("supervised1") + terms.pop("supervised2")
         return supervised + ramp * sum(lambdas[name] * term for name, term in terms.items())
 
     def measure() -> dict[str, float]:
-        return {"total_variation": float(losses.total_variation(f1.logits(monitor), f2.logits(monitor)).mean())}
+        distances = losses.total_variation(f1.logits(task.monitor), f2.logits(task.monitor))
+        return {"total_variation": float(distances.mean())}
 
-    curves = loop.fit(
-        nn.ModuleList([f1.model, f2.model]),
-        draw,
-        loss,
-        loop.Schedule(task.updates, task.lr, task.weight_decay, loop.cosine(task.updates)),
-        title=f"Training ({task.method})",
-        seed=task.seed,
-        measure_every=task.measure_every,
-        measure=measure,
-        static=f1.foldable,
-    )
+    curves = task.fit(nn.ModuleList([f1.model, f2.model]), draw, loss, measure=measure, static=f1.foldable)
     chosen, peer = (f1, f2) if seeds.derive(task.seed, "annotator") % 2 else (f2, f1)
     return task.annotation(chosen, curves, peer.model.cpu().eval())
+
+
+@dataclass(frozen=True)
+class VanillaCoTraining(Method):
+    """Eq. 3 and 4: two networks learn the labels, and to agree on the pool with the weight `lambda1`."""
+
+    name = "vanilla-co-training"
+    lambda1: float = option(values.number, 10.0)
+
+    def label(self, task: Task) -> Annotation:
+        return co_train(task, {"agreement": self.lambda1})
+
+
+@dataclass(frozen=True)
+class DeepCoTraining(VanillaCoTraining):
+    """Eq. 5 to 10: each network also learns from FGSM images, `cotrain_eps` away, that were made against its peer.
+
+    `lambda2` weighs the labelled ones and `lambda3` the pool's. `difference` is `"js"` or `"cross-entropy"`.
+    """
+
+    name = "deep-co-training"
+    lambda2: float = option(values.number, 0.5)
+    lambda3: float = option(values.number, 0.5)
+    cotrain_eps: float = option(values.radius, 0.02)
+    difference: str = option(one_of(DIFFERENCES), "js")
+
+    def label(self, task: Task) -> Annotation:
+        lambdas = {"agreement": self.lambda1, "labelled": self.lambda2, "unlabelled": self.lambda3}
+        return co_train(task, lambdas, self.cotrain_eps if self.lambda2 or self.lambda3 else None, self.difference)

@@ -1,14 +1,17 @@
 """FixMatch (Sohn et al., 2020). It is not in the paper, and uses no outside data."""
 
 import copy
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
 from rctlib import augment, loop
-from rctlib.annotators.task import Annotation, Task
+from rctlib.annotators.task import Annotation, Method, Task
 from rctlib.fastpath import Runner
+from rctlib.support import values
+from rctlib.support.settings import option
 
 
 def fixmatch_loss(f: Runner, x: Tensor, y: Tensor, weak: Tensor, strong: Tensor, threshold: float) -> Tensor:
@@ -20,29 +23,32 @@ def fixmatch_loss(f: Runner, x: Tensor, y: Tensor, weak: Tensor, strong: Tensor,
     return F.cross_entropy(logits[: len(y)], y) + consistency.mean()
 
 
-def fixmatch(task: Task, *, threshold: float) -> Annotation:
-    """Train one network; a running average of its weights labels the pool."""
-    if task.x.ndim != 4:
-        raise ValueError("fixmatch distorts images, so it needs N×C×H×W input")
-    f = task.network()
-    averaged = copy.deepcopy(f.model)
-    pool = task.pool if len(task.pool) else task.x
-    order = task.sampler(len(task.x), task.batch_labelled, 0)
-    pool_order = task.sampler(len(pool), task.batch_pool, "pool")
+@dataclass(frozen=True)
+class FixMatch(Method):
+    """One network learns its own predictions above `threshold`. A running average of its weights labels the pool."""
 
-    def draw(step: int) -> loop.Batch:
-        index, unlabelled = order(step), pool[pool_order(step)]
-        return task.view(task.x[index]), task.y[index], task.view(unlabelled), augment.strong(task.view(unlabelled))
+    name = "fixmatch"
+    threshold: float = option(values.share, 0.95)
 
-    curves = loop.fit(
-        f.model,
-        draw,
-        lambda x, y, weak, strong: fixmatch_loss(f, x, y, weak, strong, threshold),
-        loop.Schedule(task.updates, task.lr, task.weight_decay, loop.cosine(task.updates), nesterov=True),
-        title="Training (fixmatch)",
-        seed=task.seed,
-        measure_every=task.measure_every,
-        average=(averaged, min(0.999, 1 - 1 / max(1, 0.05 * task.updates))),
-        static=f.foldable,
-    )
-    return task.annotation(Runner(averaged, task.x, fast=task.fast), curves)
+    def label(self, task: Task) -> Annotation:
+        if task.x.ndim != 4:
+            raise ValueError("fixmatch distorts images, so it needs N×C×H×W input")
+        f = task.network()
+        averaged = copy.deepcopy(f.model)
+        pool = task.pool if len(task.pool) else task.x
+        order = task.sampler(len(task.x), task.batch_labelled, 0)
+        pool_order = task.sampler(len(pool), task.batch_pool, "pool")
+
+        def draw(step: int) -> loop.Batch:
+            index, unlabelled = order(step), pool[pool_order(step)]
+            return task.view(task.x[index]), task.y[index], task.view(unlabelled), augment.strong(task.view(unlabelled))
+
+        curves = task.fit(
+            f.model,
+            draw,
+            lambda x, y, weak, strong: fixmatch_loss(f, x, y, weak, strong, self.threshold),
+            task.schedule(nesterov=True),
+            average=(averaged, min(0.999, 1 - 1 / max(1, 0.05 * task.updates))),
+            static=f.foldable,
+        )
+        return task.annotation(Runner(averaged, task.x, fast=task.fast), curves)

@@ -1,14 +1,17 @@
 """A linear probe on frozen features, then label propagation. Not in the paper; uses outside data."""
 
 import math
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from rctlib import catalogue
 from rctlib.annotators import features
-from rctlib.annotators.task import Annotation
+from rctlib.annotators.task import Annotation, Method, Task
 from rctlib.support import progress, seeds
+from rctlib.support.settings import option
 
 DECAYS = (1e-3, 1e-2, 1e-4)  # for the probe; of equally good ones, the first is taken
 SMOOTHING = (0.0, 0.5, 0.7, 0.9)  # the weight of the neighbours; 0 is the probe alone
@@ -81,3 +84,16 @@ def pretrained(x: Tensor, y: Tensor, pool: Tensor, *, backbone: str, seed: int, 
     probabilities = torch.cat(labelled)
     curves = {"smoothing": list(SMOOTHING), "held_out_accuracy": (right[row] / len(y)).tolist()}
     return Annotation("pretrained", probabilities.argmax(1), probabilities, None, curves)
+
+
+@dataclass(frozen=True)
+class Pretrained(Method):
+    """A probe on the frozen features of `backbone`, a Hugging Face model or a folder. It uses outside data."""
+
+    name = "pretrained"
+    trains = False
+    backbone: str = option(lambda _, value: str(value), catalogue.BACKBONE)
+
+    def label(self, task: Task) -> Annotation:
+        x, y, pool = task.x.cpu(), task.y.cpu(), task.pool.cpu()
+        return pretrained(x, y, pool, backbone=self.backbone, seed=task.seed, device=task.device)

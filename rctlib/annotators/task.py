@@ -1,8 +1,9 @@
-"""What every annotator is given, and what it gives back."""
+"""What every annotator is, what it is given, and what it gives back."""
 
 import copy
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -11,7 +12,7 @@ from rctlib import loop
 from rctlib.augment import Augment
 from rctlib.fastpath import Runner
 from rctlib.sampling import Shuffled
-from rctlib.support import seeds
+from rctlib.support import seeds, settings, values
 from rctlib.support.tensors import labels, pixels
 
 
@@ -32,20 +33,24 @@ class Annotation:
         return self.probabilities.gather(1, self.labels[:, None])[:, 0]
 
 
-@dataclass(frozen=True)
-class Task:
+@dataclass(frozen=True, kw_only=True)
+class Training(loop.Optimisation):
+    """The settings that all annotators share: those of `loop.Optimisation`, and the images in a step."""
+
+    batch_labelled: int = settings.option(values.count, 48)
+    batch_pool: int = settings.option(values.count, 80)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Task(Training):
     """Checked data and shared settings. The pool's true labels are not among them."""
 
     method: str
     x: Tensor
     y: Tensor
     pool: Tensor
+    monitor: Tensor
     model: nn.Module | Callable[[], nn.Module]
-    updates: int
-    batch_labelled: int
-    batch_pool: int
-    lr: float
-    weight_decay: float
     augment: Augment | None
     measure_every: int
     seed: int
@@ -73,7 +78,31 @@ class Task:
         """Augmented pixels."""
         return self.augment(pixels(x)) if self.augment and len(x) else pixels(x)
 
+    def fit(
+        self,
+        model: nn.Module,
+        draw: Callable[[int], loop.Batch],
+        loss: Callable[..., Tensor],
+        schedule: loop.Schedule | None = None,
+        **options: Any,
+    ) -> loop.Curves:
+        """`loop.fit` with this task's seed and, by default, its schedule."""
+        options |= {"title": f"Training ({self.method})", "seed": self.seed, "measure_every": self.measure_every}
+        return loop.fit(model, draw, loss, schedule or self.schedule(), **options)
+
     def annotation(self, f: Runner, curves: loop.Curves, peer: nn.Module | None = None) -> Annotation:
         """Label the pool with `f`."""
         probabilities = f.logits(self.pool).softmax(1).cpu()
         return Annotation(self.method, probabilities.argmax(1), probabilities, f.model.cpu().eval(), curves, peer)
+
+
+class Method(settings.Method):
+    """An annotator: a frozen dataclass of its settings, with a `name` and `label`."""
+
+    known: ClassVar[dict[str, Any]] = {}
+    trains: ClassVar[bool] = True  # whether the task's network and `Training` matter
+    learns_from_pool: ClassVar[bool] = True
+
+    def label(self, task: Task) -> Annotation:
+        """Pseudo-label `task.pool`."""
+        raise NotImplementedError(f"{type(self).__name__} needs a method label(self, task)")

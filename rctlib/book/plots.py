@@ -51,7 +51,7 @@ METHODS = {
 def setting(model: Robust) -> str:
     """A robust run's data, loss and network, as figures and claims name them."""
     names = {"madry": "Madry", "trades": "TRADES", "cnn13": "CNN13", "resnet10": "ResNet10"}
-    return ", ".join(names.get(name, name) for name in (catalogue.DATA[model.data].title, model.method, model.network))
+    return ", ".join(names.get(name, name) for name in (catalogue.DATA[model.data].title, model.name, model.network))
 
 
 def panels(rows: int, columns: int, height: float = 2.8, count: int | None = None) -> tuple[Figure, list[Axes]]:

@@ -1,5 +1,7 @@
 """The networks. Each takes images N×3×H×W in [0, 1] and returns logits."""
 
+from collections.abc import Callable
+
 from torch import Tensor, nn
 
 from rctlib.models import aol
@@ -86,8 +88,11 @@ def mlp(num_classes: int = 2, width: int = 64) -> nn.Sequential:
     return nn.Sequential(Centre(), *hidden, nn.Linear(width, num_classes))
 
 
+NETWORKS: dict[str, Callable[[int, int], nn.Module]] = {"cnn13": cnn13, "resnet10": resnet10, "mlp": mlp}
+
+
 def build(network: str, num_classes: int, width: int, dropout: float = 0.0) -> nn.Module:
     """A network by the name that records and saved models use."""
-    if values.choice("network", network, ("cnn13", "resnet10", "mlp")) == "cnn13":
+    if values.choice("network", network, NETWORKS) == "cnn13":
         return cnn13(num_classes, width, dropout=dropout)
-    return (resnet10 if network == "resnet10" else mlp)(num_classes, width)
+    return NETWORKS[network](num_classes, width)

@@ -127,8 +127,12 @@ def train(
         # A held-out image that is also in the pool must not be trained on: a labelled one takes its row.
         stand_ins = torch.arange(len(images.copies)) % n
         images.x[images.copies], targets[images.copies] = images.x[stand_ins], targets[stand_ins]
-        options = ("method", "eps", "steps", "updates", "batch_size", "lr", *profiles.RECIPE)
-        training: dict[str, Any] = {name: getattr(spec, name) for name in options if name != "soft"} | {
+        options = ("eps", "steps", "updates", "batch_size", "lr", *profiles.RECIPE)
+        training: dict[str, Any] = {
+            name: getattr(spec, name) for name in options if name not in ("soft", "trades_lambda")
+        } | {
+            "method": spec.name,
+            **spec.method.settings(),
             "eps_warmup": 0.2,
             "seed": seed,
         }

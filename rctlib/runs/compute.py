@@ -7,13 +7,15 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from rctlib import annotators, catalogue, data, evaluate, models, trainers
+from rctlib import annotators, catalogue, data, evaluate, losses, models, trainers
 from rctlib.augment import ShiftFlip
-from rctlib.runs import artefacts
+from rctlib.runs import artefacts, outcomes
 from rctlib.runs.spec import Annotator, Evaluation, Mining, Robust, Spec, SplitRun
 from rctlib.runs.store import WEIGHTS, Record, Store
 from rctlib.support import hardware, seeds, weights
+from rctlib.support.settings import Settings
 
+MONITOR = 1000  # test images on which co-training's total variation is measured
 GRID = 41  # points along each side of the unit square, for a 2-D toy's decision boundary
 
 Pair = tuple[Tensor, Tensor]
@@ -27,14 +29,10 @@ def parts(spec: SplitRun) -> tuple[Pair, Pair, Pair]:
     return (x[labelled], y[labelled]), (x[pool], y[pool]), (x[held], y[held]) if spec.tuning else (x_test, y_test)
 
 
-def _settings(spec: Spec, names: str) -> dict[str, Any]:
-    return {name: getattr(spec, name) for name in names.split()}
-
-
-def _training(spec: SplitRun) -> dict[str, Any]:
+def _training(spec: SplitRun, shared: type[Settings]) -> dict[str, Any]:
     entry = catalogue.DATA[spec.data]
     augment = ShiftFlip(spec.shift, entry.flip) if entry.size else None
-    return _settings(spec, "updates lr weight_decay seed") | {"augment": augment, "fast": entry.size > 0}
+    return spec.settings(shared) | {"seed": spec.seed, "augment": augment, "fast": entry.size > 0}
 
 
 def _network(spec: SplitRun) -> nn.Module:
@@ -66,16 +64,19 @@ def _annotator(spec: Annotator, store: Store) -> Record:
         y,
         x_pool,
         model=partial(_network, spec),
-        x_monitor=x_test[:1000],
+        x_monitor=x_test[:MONITOR],
         measure_every=math.ceil(spec.updates / 25),
-        **_training(spec),
-        **_settings(spec, "batch_labelled batch_pool lambda1 lambda2 lambda3 cotrain_eps difference"),
-        **_settings(spec, "threshold rounds backbone"),
+        **_training(spec, annotators.Training),
     )
-    metrics = {"accuracy": evaluate.share(result.labels == y_pool), "images": len(y_pool)}
-    boundaries = _boundaries(spec, result.model, result.peer)
+    each, boundaries = {"accuracy": result.labels == y_pool}, _boundaries(spec, result.model, result.peer)
     if result.model is not None:
-        metrics["test_accuracy"] = evaluate.accuracy(result.model.to(hardware.default_device()), x_test, y_test)
+        logits = evaluate.predict(result.model.to(hardware.default_device()), x_test)
+        each["test_accuracy"] = logits.argmax(1) == y_test
+    metrics = {name: evaluate.share(right) for name, right in each.items()} | {"images": len(y_pool)}
+    if result.peer is not None:
+        peer = evaluate.predict(result.peer.to(hardware.default_device()), x_test[:MONITOR])
+        each["total_variation"] = losses.total_variation(logits[:MONITOR], peer)
+    outcomes.save(store, spec, each)
     artefacts.save_labels(store, spec, result.labels, result.probabilities)
     return {"status": _status(result.labels, y_pool), "metrics": metrics, "curves": result.curves | boundaries}
 
@@ -94,10 +95,12 @@ def _robust(spec: Robust, store: Store) -> Record:
         torch.cat([x, x_pool]),
         targets,
         labelled=len(x),
-        **_training(spec),
-        **_settings(spec, "method eps steps trades_lambda batch_size eps_warmup labelled_share average keep_best"),
+        method=spec.method,
+        eps=spec.eps,
+        **_training(spec, trainers.Training),
     )
     predictions = evaluate.predict(model, x_test).argmax(1)
+    outcomes.save(store, spec, {"accuracy": predictions == y_test})
     metrics = {
         "accuracy": evaluate.share(predictions == y_test),
         "images": len(y_test),
@@ -116,9 +119,11 @@ def _robust(spec: Robust, store: Store) -> Record:
 def _evaluation(spec: Evaluation, store: Store) -> Record:
     model = artefacts.load_model(store, spec.model).to(hardware.default_device())
     x, y = (tensor[: spec.images] for tensor in parts(spec.model)[2])
-    robust = evaluate.robust_accuracy(
+    each = evaluate.robust_images(
         model, x, y, eps=spec.eps, attack=spec.attack, step_size=spec.step_size or None, seed=spec.seed
     )
+    outcomes.save(store, spec, {"accuracy": each})
+    robust = evaluate.share(each)
     metrics = {"accuracy": robust, "images": robust.images, "interval": robust.interval}
     return {"status": (store.record(spec.model) or {})["status"], "metrics": metrics, "curves": {}}
 
@@ -132,20 +137,20 @@ def _mining(spec: Mining, store: Store) -> Record:
         chosen, _ = data.split(y, spec.images, seed=spec.seed)
         x, y, truth = x[chosen], y[chosen], y[chosen]
     model = models.aol_mlp(entry.classes, spec.width, spec.depth, size=entry.size).to(hardware.default_device())
-    trained = trainers.lipschitz(
-        model, x, y, lr=spec.lr or None, **_settings(spec, "sampling epochs alpha batch_size seed")
-    )
+    trained = trainers.lipschitz(model, x, y, seed=spec.seed, **spec.settings(trainers.Sampling))
     assert trained.draws is not None
     draws = trained.draws.double() / spec.epochs
-    metrics: dict[str, float] = {"images": len(y_test)}
+    each: dict[str, Tensor] = {}
     curves = {name: curve[:: math.ceil(spec.epochs / 32)] for name, curve in trained.curves.items()}
     curves["radius"] = [i / 20 for i in range(31)]
     curves["draws"] = draws.quantile(torch.linspace(0, 1, 51, dtype=torch.float64)).tolist()
     for name, images, labels in (("train", x, y), ("test", x_test, y_test)):
         radii = evaluate.certified_radii(model, images, labels)
-        metrics |= {f"{name}_cra_{key}": evaluate.share(radii > r) for key, r in catalogue.RADII.items()}
+        each |= {f"{name}_cra_{key}": radii > r for key, r in catalogue.RADII.items()}
         curves[f"{name}_cra"] = [evaluate.share(radii > r) for r in curves["radius"]]
-    metrics["accuracy"] = curves["test_cra"][0]
+    outcomes.save(store, spec, each)
+    metrics: dict[str, float] = {name: evaluate.share(certified) for name, certified in each.items()}
+    metrics |= {"images": len(y_test), "accuracy": curves["test_cra"][0]}
     if (wrong := y != truth).any():
         metrics |= {"wrong_labels": evaluate.share(wrong), "wrong_draws": float(draws[wrong].sum() / draws.sum())}
     return {"status": _status(evaluate.predict(model, x_test).argmax(1), y_test), "metrics": metrics, "curves": curves}

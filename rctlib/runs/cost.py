@@ -25,15 +25,13 @@ def _forward(spec: SplitRun) -> float:
 def operations(spec: Spec) -> float:
     """Roughly a run's floating-point operations. Training counts three forward passes, an attack step two."""
     if isinstance(spec, Annotator):
-        if spec.method == "pretrained":
+        if spec.name == "pretrained":
             return 5.5e9 * (spec.labelled + spec.pool)
         batch = spec.batch_labelled + spec.batch_pool
         passes = {"vanilla-co-training": 6, "deep-co-training": 16, "fixmatch": 3 + spec.batch_pool / batch}
-        return _forward(spec) * (spec.updates * batch * passes.get(spec.method, 3) + spec.pool)
+        return _forward(spec) * (spec.updates * batch * passes.get(spec.name, 3) + spec.pool)
     if isinstance(spec, Robust):
-        return (
-            _forward(spec) * spec.updates * spec.batch_size * (2 * spec.steps + (7 if spec.method == "trades" else 3))
-        )
+        return _forward(spec) * spec.updates * spec.batch_size * (2 * spec.steps + (7 if spec.name == "trades" else 3))
     if isinstance(spec, Evaluation):  # about half of the images last long
         steps = {"strong": 290, "autoattack": 9000}.get(spec.attack) or int(spec.attack.removeprefix("pgd-"))
         return _forward(spec.model) * spec.images * (steps + 4)
@@ -56,7 +54,7 @@ class Clock:
         for spec, record in store.finished():
             if record["hardware"]["device"] != device or record["seconds"] < 5:
                 continue
-            if isinstance(spec, Annotator) and spec.method == "pretrained":  # its features may have been cached
+            if isinstance(spec, Annotator) and spec.name == "pretrained":  # its features may have been cached
                 continue
             seconds = record["seconds"] * (record["hardware"]["threads"] if device == "cpu" else 1)
             if not store.path(spec, ".json").exists():

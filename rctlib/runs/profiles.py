@@ -3,7 +3,8 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from rctlib import catalogue
+from rctlib import catalogue, trainers
+from rctlib.annotators import Method
 from rctlib.runs.spec import Annotator, Evaluation, Mining, Robust
 from rctlib.support import values
 
@@ -57,32 +58,39 @@ class Profile:
     def annotators(self, dataset: str) -> tuple[str, ...]:
         """The annotators to compare. `pretrained` is for photographs, and needs a download that `smoke` must not."""
         photographs = self.source(dataset).data == "cifar10"
-        return tuple(method for method in catalogue.ANNOTATORS if photographs or method != "pretrained")
+        names = dict.fromkeys([*catalogue.PAPER_ANNOTATORS, *Method.known])
+        return tuple(name for name in names if photographs or name != "pretrained")
 
-    def annotator(self, dataset: str, method: str, **settings: Any) -> Annotator:
+    def annotator(self, dataset: str, method: Method | str, **settings: Any) -> Annotator:
         """An annotator on the largest pool. FixMatch's three times the updates cost less than deep co-training's."""
         s = self.source(dataset)
         updates = {
             "pre-determined": s.supervised_updates,
             "self-training": 3 * s.supervised_updates,
             "fixmatch": 3 * s.cotraining_updates,
-        }.get(method, s.cotraining_updates)
+        }.get(getattr(method, "name", str(method)), s.cotraining_updates)
         base = {"data": s.data, "labelled": s.labelled, "pool": s.pools[-1], "method": method, "updates": updates}
         base |= {"width": s.widths["cnn13"], "dropout": self.dropout, "weight_decay": self.annotator_decay}
-        return Annotator(**_merged(base | {"batch_labelled": s.batch[0], "batch_pool": s.batch[1]}, settings))
+        return Annotator.of(**_merged(base | {"batch_labelled": s.batch[0], "batch_pool": s.batch[1]}, settings))
 
     def robust(
-        self, dataset: str, method: str, network: str, labels: Annotator | None = None, **settings: Any
+        self,
+        dataset: str,
+        method: trainers.Method | str,
+        network: str,
+        labels: Annotator | None = None,
+        **settings: Any,
     ) -> Robust:
         """A robust run on an annotator's labels, or else on the true ones."""
-        s = self.source(dataset)
+        s, method = self.source(dataset), trainers.Method.take(method, {})
+        steps = 1 if method.single_step else self.attack_steps.get(method.name, max(self.attack_steps.values()))
         base = {"data": s.data, "labelled": s.labelled, "pool": s.pools[-1], "method": method, "labels": labels}
         base |= {"network": network, "width": s.widths[network], "dropout": self.dropout, "shift": self.shift}
         base |= {"updates": self.robust_updates, "lr": self.robust_lr, "batch_size": self.robust_batch}
-        base |= {"eps": s.eps, "eps_warmup": s.eps_warmup, "steps": self.attack_steps.get(method, 1)}
+        base |= {"eps": s.eps, "eps_warmup": s.eps_warmup, "steps": steps}
         if labels:
             base |= {name: getattr(labels, name) for name in ("labelled", "pool", "seed", "tuning")}
-        return Robust(**_merged(base, settings))
+        return Robust.of(**_merged(base, settings))
 
     def evaluation(self, model: Robust, attack: str, **settings: Any) -> Evaluation:
         """PGD as in the paper, on the whole test set; any other attack on `strong_images` of it."""

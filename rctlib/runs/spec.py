@@ -1,55 +1,36 @@
 """A run is a frozen, validated spec, and the spec's hash names its record.
 
 Fields at their default stay out of the hash, so a new option leaves old hashes alone. A default
-must therefore never change. When a method's results change, raise its entry in `VERSIONS`.
+must therefore never change. A method's settings count as the run's own.
 """
 
 import hashlib
 import json
-from collections.abc import Callable
-from dataclasses import MISSING, dataclass, field, fields
-from functools import cached_property, partial
-from typing import Any, ClassVar
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Any, ClassVar, Self
 
-from rctlib import catalogue
+from rctlib import annotators, catalogue, loop, models, trainers
 from rctlib.support import values
-from rctlib.support.values import count, flag, integer, number, positive, radius, share
-
-VERSIONS: dict[str, int] = {}  # by method or attack; 1 where absent
-
-
-def option(parse: Callable[[str, Any], Any], default: Any = MISSING) -> Any:
-    """A field whose value goes through `parse`."""
-    return field(default=default, metadata={"parse": parse})
-
-
-def one_of(*options: str) -> Callable[[str, Any], str]:
-    """A parser for a closed set of names."""
-    return partial(values.choice, options=options)
+from rctlib.support.settings import Method, Settings, one_of, option
+from rctlib.support.values import count, integer, radius, share
 
 
 @dataclass(frozen=True, kw_only=True)
-class Spec:
+class Spec(Settings):
     """What all runs share."""
 
     kind: ClassVar[str]
-    data: str = option(one_of(*catalogue.DATA))
+    family: ClassVar[type[Method] | None] = None
+    data: str = option(one_of(catalogue.DATA))
     seed: int = option(integer, 0)
 
-    def __post_init__(self) -> None:
-        for f in fields(self):
-            if "parse" in f.metadata:
-                object.__setattr__(self, f.name, f.metadata["parse"](f.name, getattr(self, f.name)))
-        self.check()
-
-    def check(self) -> None:
-        """Refuse impossible requests, and forget settings that cannot affect the result."""
-
-    def forget(self, *names: str) -> None:
-        """Put fields back to their defaults."""
-        for f in fields(self):
-            if f.name in names:
-                object.__setattr__(self, f.name, f.default)
+    @classmethod
+    def of(cls, **settings: Any) -> Self:
+        """A spec from one flat set of settings, in which the method's stand beside the run's."""
+        if cls.family:
+            settings["method"] = cls.family.take(settings["method"], settings)
+        return cls(**settings)
 
     @property
     def parent(self) -> "Spec | None":
@@ -59,39 +40,42 @@ class Spec:
     @property
     def name(self) -> str:
         """The method, in a word."""
-        return str(next(getattr(self, key) for key in ("method", "attack", "sampling") if hasattr(self, key)))
+        named = next(getattr(self, key) for key in ("method", "attack", "sampling") if hasattr(self, key))
+        return named.name if isinstance(named, Method) else str(named)
 
     @cached_property
     def id(self) -> str:
         """The kind of run, and a hash of all that changes its result."""
-        chosen = {f.name: value for f in fields(self) if (value := getattr(self, f.name)) != f.default}
-        identity = [self.kind, VERSIONS.get(self.name, 1), catalogue.DATA[self.data].fingerprint, chosen]
+        chosen, version = self.chosen(), 1
+        if method := chosen.get("method"):
+            chosen, version = chosen | method.chosen() | {"method": method.name}, method.version
+        identity = [self.kind, version, catalogue.DATA[self.data].fingerprint, chosen]
         text = json.dumps(identity, sort_keys=True, default=lambda parent: parent.id)
         return f"{self.kind}-{hashlib.sha256(text.encode()).hexdigest()[:12]}"
 
     def to_json(self) -> dict[str, Any]:
-        """Every field, the parent's too."""
-        plain = {f.name: getattr(self, f.name) for f in fields(self)}
+        """Every field, the method's and the parent's too."""
+        plain = self.settings()
+        if method := plain.get("method"):
+            plain |= method.settings() | {"method": method.name}
         return {"kind": self.kind} | {k: v.to_json() if isinstance(v, Spec) else v for k, v in plain.items()}
 
 
 @dataclass(frozen=True, kw_only=True)
-class SplitRun(Spec):
+class SplitRun(Spec, loop.Optimisation):
     """A run that trains a network on a labelled set and a pool. With `tuning`, it is scored on
     training images left out of the pool, and never sees the test set."""
 
     labelled: int = option(count)
     pool: int = option(integer)
-    tuning: bool = option(flag, False)
-    network: str = option(one_of("cnn13", "resnet10", "mlp"), "cnn13")
+    tuning: bool = False
+    network: str = option(one_of(models.NETWORKS), "cnn13")
     width: int = option(count, 32)
     dropout: float = option(share, 0.0)
-    updates: int = option(count, 2500)
-    lr: float = option(positive, 0.1)
-    weight_decay: float = option(number, 5e-4)
     shift: int = option(integer, 2)
 
     def check(self) -> None:
+        super().check()
         entry = catalogue.DATA[self.data]
         if self.labelled + self.pool > (available := entry.train - self.tuning * entry.validation):
             raise ValueError(
@@ -109,35 +93,18 @@ class SplitRun(Spec):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Annotator(SplitRun):
+class Annotator(SplitRun, annotators.Training):
     """Pseudo-label a pool; see `annotators.annotate`."""
 
     kind = "annotator"
-    method: str = option(one_of(*catalogue.ANNOTATORS))
-    batch_labelled: int = option(count, 48)
-    batch_pool: int = option(count, 80)
-    lambda1: float = option(number, 10.0)
-    lambda2: float = option(number, 0.5)
-    lambda3: float = option(number, 0.5)
-    cotrain_eps: float = option(radius, 0.02)
-    difference: str = option(one_of("js", "cross-entropy"), "js")
-    threshold: float = option(share, 0.95)
-    rounds: int = option(count, 3)
-    backbone: str = option(lambda _, value: str(value), catalogue.BACKBONE)
+    family = annotators.Method
+    method: annotators.Method = option(lambda _, method: annotators.Method.take(method, {}))
 
     def check(self) -> None:
         super().check()
         count("pool", self.pool)
-        training = "network width dropout updates lr weight_decay shift batch_labelled batch_pool"
-        used_by = {
-            "lambda1": ("vanilla-co-training", "deep-co-training"),
-            "lambda2 lambda3 cotrain_eps difference": ("deep-co-training",),
-            "threshold": ("self-training", "fixmatch"),
-            "rounds": ("self-training",),
-            "backbone": ("pretrained",),
-            training: (*catalogue.PAPER_ANNOTATORS, "fixmatch"),
-        }
-        self.forget(*(name for names, users in used_by.items() if self.method not in users for name in names.split()))
+        if not self.method.trains:
+            self.forget("network", "width", "dropout", "shift", *self.settings(annotators.Training))
 
 
 def _check_labels(run: Spec, labels: Annotator, names: tuple[str, ...]) -> None:
@@ -147,7 +114,7 @@ def _check_labels(run: Spec, labels: Annotator, names: tuple[str, ...]) -> None:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Robust(SplitRun):
+class Robust(SplitRun, trainers.Training):
     """Train adversarially; see `trainers.adversarial`.
 
     The pool's labels are an annotator's (`labels`), or the true ones with all but
@@ -155,23 +122,15 @@ class Robust(SplitRun):
     """
 
     kind = "robust"
-    method: str = option(one_of("madry", "trades", "fast"))
+    family = trainers.Method
+    method: trainers.Method = option(lambda _, method: trainers.Method.take(method, {}))
     labels: Annotator | None = None
     label_accuracy: float = option(share, 1.0)
     eps: float = option(radius, 0.031)
-    steps: int = option(count, 10)
-    trades_lambda: float = option(number, 1.0)
-    batch_size: int = option(count, 128)
-    eps_warmup: float = option(share, 0.0)
-    soft: bool = option(flag, False)
-    labelled_share: float = option(share, 0.0)
-    average: float = option(share, 0.0)
-    keep_best: bool = option(flag, False)
+    soft: bool = False
 
     def check(self) -> None:
         super().check()
-        if self.method != "trades":
-            self.forget("trades_lambda")
         if self.labels is None:
             self.forget("soft")
         elif self.label_accuracy != 1:
@@ -202,22 +161,18 @@ class Evaluation(Spec):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Mining(Spec):
+class Mining(Spec, trainers.Sampling):
     """Train an AOL MLP on `images` images; see `trainers.lipschitz`. With `labels`, they are the
     first of that annotator's pool, with its pseudo-labels."""
 
     kind = "mining"
-    sampling: str = option(one_of("uniform", "priority"))
     images: int = option(count)
     labels: Annotator | None = None
     width: int = option(count, 3072)
     depth: int = option(count, 8)
-    epochs: int = option(count, 64)
-    alpha: float = option(number, 0.1)
-    lr: float = option(number, 0.0)  # 0: the post's rate for this sampling
-    batch_size: int = option(count, 256)
 
     def check(self) -> None:
+        super().check()
         entry = catalogue.DATA[self.data]
         if self.images > (available := self.labels.pool if self.labels else entry.train):
             raise ValueError(f"images is {self.images:,}, but there are only {available:,} to train on")
@@ -227,8 +182,6 @@ class Mining(Spec):
             )
         if self.labels:
             _check_labels(self, self.labels, ("data", "seed"))
-        if self.sampling == "uniform":
-            self.forget("alpha")
 
 
 def from_json(content: dict[str, Any]) -> Spec:
@@ -237,4 +190,4 @@ def from_json(content: dict[str, Any]) -> Spec:
     settings: dict[str, Any] = {
         k: from_json(v) if isinstance(v, dict) else v for k, v in content.items() if k != "kind"
     }
-    return kinds[content["kind"]](**settings)
+    return kinds[content["kind"]].of(**settings)

@@ -2,7 +2,7 @@ import dataclasses
 
 import pytest
 
-from rctlib import catalogue
+from rctlib import annotators, catalogue
 from rctlib.runs import spec
 from rctlib.runs.profiles import LAPTOP, PROFILES
 from rctlib.runs.store import Store
@@ -34,11 +34,25 @@ def test_the_hash_ignores_what_cannot_change_the_result():
     ],
 )
 def test_the_hash_covers_every_number_that_is_kept(run):
-    for field in dataclasses.fields(run):
-        value = getattr(run, field.name)
+    settings = {name: value for name, value in run.to_json().items() if name != "kind"}
+    for name, value in settings.items():
         if type(value) in (int, float):
-            other = dataclasses.replace(run, **{field.name: value + 2 if type(value) is int else value / 2 + 0.013})
-            assert (other.id == run.id) == (field.name in ("threshold", "rounds")), field.name
+            other = run.of(**settings | {name: value + 2 if type(value) is int else value / 2 + 0.013})
+            assert (other.id == run.id) == (name == "muon_lr"), name
+
+
+def test_a_method_is_the_same_by_name_and_as_an_object():
+    named = LAPTOP.annotator("cifar", "deep-co-training", lambda2="1/4")
+    assert named == LAPTOP.annotator("cifar", annotators.DeepCoTraining(lambda2=0.25))
+    assert named.to_json()["lambda2"] == 0.25 and "threshold" not in named.to_json()
+    with pytest.raises(TypeError, match="lamda2"):
+        LAPTOP.annotator("cifar", "deep-co-training", lamda2=1)
+
+
+def test_a_setting_is_declared_in_one_file():
+    assert [path.name for path in files.PACKAGE.rglob("*.py") if "lambda2" in path.read_text("utf-8")] == [
+        "cotraining.py"
+    ]
 
 
 def test_the_hash_covers_data_version_and_parent(monkeypatch):
@@ -46,7 +60,7 @@ def test_the_hash_covers_data_version_and_parent(monkeypatch):
         return LAPTOP.robust("cifar", "madry", "cnn13", LAPTOP.annotator("cifar", "fixmatch")).id
 
     ids = [run()]
-    monkeypatch.setitem(spec.VERSIONS, "fixmatch", 2)
+    monkeypatch.setattr(annotators.FixMatch, "version", 2)
     ids.append(run())
     monkeypatch.setitem(catalogue.DATA, "cifar10", catalogue.DATA["cifar10"]._replace(fingerprint="other"))
     assert len({*ids, run()}) == 3

@@ -1,0 +1,121 @@
+"""Adversarial training with any robust loss."""
+
+import copy
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from rctlib import data, loop
+from rctlib.augment import SHIFT_FLIP, Augment
+from rctlib.fastpath import Runner
+from rctlib.sampling import Shuffled
+from rctlib.support import tensors, values
+from rctlib.support.settings import option
+from rctlib.support.tensors import Array, pixels
+from rctlib.trainers import keeper
+from rctlib.trainers.method import Method, Threat, Trained
+
+
+@dataclass(frozen=True, kw_only=True)
+class Training(loop.Optimisation):
+    """The settings that all robust losses share: those of `loop.Optimisation`, and these.
+
+    The attack takes `steps` steps, and ε grows from zero over the first `eps_warmup` of training.
+    `labelled_share` of each batch is drawn from the images with trusted labels. `average` is the decay of
+    a running average of the weights. `keep_best` holds out a tenth of the trusted images, ends on the last
+    weights within a standard error of the best on them under PGD-10, and reports a collapse as `overfitted`.
+    """
+
+    steps: int = option(values.count, 10)
+    batch_size: int = option(values.count, 128)
+    eps_warmup: float = option(values.share, 0.0)
+    labelled_share: float = option(values.share, 0.0)
+    average: float = option(values.share, 0.0)
+    keep_best: bool = False
+
+
+def default_step_size(eps: float, steps: int, norm: str = "linf") -> float:
+    """The paper's 0.007, or more where that would not cross the ball."""
+    return 1.25 * eps if steps == 1 else max(0.007 if norm == "linf" else 0, 2 * eps / steps)
+
+
+def _targets(y: Array, n: int, classes: int) -> Tensor:
+    soft = torch.as_tensor(y)
+    if soft.ndim != 2 or not soft.is_floating_point():
+        return tensors.labels(y, n, classes)
+    if soft.shape != (n, classes) or not (soft.min() >= 0 and (soft.sum(1) - 1).abs().max() < 1e-2):
+        raise ValueError(f"soft labels must be {n}×{classes} probabilities, each row summing to 1")
+    return soft.detach().float()
+
+
+def adversarial(
+    model: nn.Module,
+    x: Array,
+    y: Array,
+    *,
+    eps: float,
+    method: Method | str = "trades",
+    step_size: float | None = None,
+    norm: str = "linf",
+    epochs: float | None = None,
+    labelled: int | None = None,
+    augment: Augment | None = SHIFT_FLIP,
+    seed: int = 0,
+    device: torch.device | str | None = None,
+    fast: bool = True,
+    **settings: Any,
+) -> Trained:
+    """Train `model` in place to withstand perturbations up to `eps`.
+
+    `method` is a robust loss or its name; `settings` are its own, or those of `Training`. `epochs`, passes
+    over `x`, can take the place of `updates`. `y` may be soft labels, N×classes, and if only the first
+    so many are trusted, `labelled` is their number.
+    """
+    settings = {name: value for name, value in settings.items() if value is not None}
+    robust, eps, images = Method.take(method, settings), values.radius("eps", eps, norm), tensors.images(x)
+    s = Training(**{"steps": 1} | settings if robust.single_step else settings)
+    per_epoch = math.ceil(len(images) / s.batch_size)
+    s = replace(s, updates=loop.length(epochs, settings.get("updates"), per_epoch, s.updates))
+    size = default_step_size(eps, s.steps, norm) if step_size is None else values.radius("step_size", step_size, norm)
+    trusted = len(images) if labelled is None else int(values.number("labelled", labelled, 1, len(images)))
+    watched = s.keep_best or robust.single_step
+
+    with loop.placed(model, device) as device:
+        f, images = Runner(model, images, training=True, updates=s.updates, fast=fast), images.to(device)
+        targets = _targets(y, len(images), f.classes).to(device)
+        result, watch, first = copy.deepcopy(model) if s.average else model, None, torch.arange(trusted)
+        if watched:
+            hard = targets if targets.ndim == 1 else targets.argmax(1)
+            first, held = data.hold_out(hard[:trusted], seed=seed)
+            watch = keeper.Keeper(result, images[held[: keeper.IMAGES]], hard[held[: keeper.IMAGES]], eps, norm, fast)
+        groups, sizes = [torch.cat([first, torch.arange(trusted, len(images))])], [s.batch_size]
+        if s.labelled_share and trusted < len(images):
+            reserved = max(1, round(s.labelled_share * s.batch_size))
+            groups, sizes = [first, torch.arange(trusted, len(images))], [reserved, s.batch_size - reserved]
+        groups = [group.to(device) for group in groups]
+        samplers = [Shuffled(len(group), sizes[i], (seed, i), device) for i, group in enumerate(groups)]
+
+        def draw(step: int) -> loop.Batch:
+            index = torch.cat([group[sampler(step)] for group, sampler in zip(groups, samplers, strict=True)])
+            batch = pixels(images[index])
+            ramp = torch.full((), min(1, (step + 1) / max(1, s.eps_warmup * s.updates)), device=device)
+            return f.prepare(augment(batch) if augment else batch), targets[index], ramp
+
+        curves = loop.fit(
+            model,
+            draw,
+            lambda x, y, ramp: robust.loss(f, x, y, Threat(ramp * eps, s.steps, ramp * size, norm)),
+            s.schedule(),
+            title=f"Training ({robust.name})",
+            seed=seed,
+            measure_every=max(50, math.ceil(s.updates / 10)) if watch else per_epoch,
+            measure=watch or dict,
+            state=watch.state if watch else {"best_score": torch.full((), -1.0)},  # every checkpoint has one
+            average=(result, s.average) if s.average else None,
+            static=f.foldable and robust.ours(),  # another's may wait for the GPU
+        )
+        model.load_state_dict(watch.best if watch else result.state_dict())
+    return Trained(model, curves, overfitted=keeper.overfitted(curves))
