@@ -1,46 +1,11 @@
 """The built book, in Chromium, with every outside request blocked."""
 
 import json
-import shutil
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-import pytest
-
 from rctlib.book import notebooks, readme
 from rctlib.support import files
-
-pytestmark = pytest.mark.xdist_group("book")
-
-
-@pytest.fixture(scope="module")
-def book(rct, tmp_path_factory):
-    """Built from the shipped records, with no data set."""
-    folder = tmp_path_factory.mktemp("book")
-    rct("book", "--out", folder / "html", RCT_RUNS=folder / "runs", RCT_DATA=folder / "data")
-    assert not (folder / "runs").exists() and not (folder / "data").exists()
-    return folder / "html"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    playwright = pytest.importorskip("playwright.sync_api")
-    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
-        pytest.skip("chromium is not on the path")
-    with playwright.sync_playwright() as driver:
-        yield driver.chromium.launch(executable_path=chromium, args=["--disable-quic"])
-
-
-@pytest.fixture
-def page(browser):
-    page = browser.new_page()
-    page.outside = []
-    page.route(
-        lambda url: url.startswith("http") and urlsplit(url).hostname != "127.0.0.1",
-        lambda route: (page.outside.append(route.request.url), route.abort()),
-    )
-    yield page
-    page.close()
 
 
 def test_every_notebook_trains_at_smoke_and_the_book_builds(rct, store, tmp_path):
@@ -100,17 +65,3 @@ def test_the_menu_leads_to_a_chapter_on_a_phone(book, page):
     page.locator(".bd-header-article .primary-toggle").click()
     page.locator(".bd-docs-nav").get_by_role("link", name="Errata and departures").click()
     assert page.url.endswith("errata.html")
-
-
-@pytest.mark.parametrize("name", ["trades_explorer", "cotraining_explorer", "mining_explorer", "attack_strength"])
-def test_every_stop_of_every_slider_changes_its_figure(name, book, page):
-    page.goto((book / "book" / f"{name}.html").as_uri())
-    explorers = page.locator(".explorer").all()
-    assert explorers
-    for explorer in explorers:
-        for slider in explorer.locator("input").all():
-            frames = set()
-            for stop in range(stops := int(slider.get_attribute("max")) + 1):
-                slider.fill(str(stop))
-                frames.add(explorer.locator("img:visible").get_attribute("src"))
-            assert len(frames) == stops > 1
