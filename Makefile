@@ -1,5 +1,12 @@
+ifeq ($(OS),Windows_NT)
+PYTHON ?= python
+SCRIPTS := Scripts
+else
 PYTHON ?= python3
-BIN := .venv/bin
+SCRIPTS := bin
+endif
+BIN := .venv/$(SCRIPTS)
+PEERS := .venv-peers/$(SCRIPTS)
 
 .PHONY: book test lint bench readme
 
@@ -15,7 +22,7 @@ lint: .venv/installed
 	$(BIN)/mypy
 
 bench: .venv-peers/installed
-	.venv-peers/bin/python -m benchmarks $(JOBS)
+	$(PEERS)/python -m benchmarks $(JOBS)
 
 # The README's headline figure and claims are copied from the built book.
 readme: book
@@ -29,7 +36,7 @@ readme: book
 # The peers pin old packages, so they get an environment of their own, on top of the same PyTorch.
 .venv-peers/installed: .venv/installed benchmarks/peers.txt
 	$(PYTHON) -m venv .venv-peers
-	$(BIN)/python -c "import site; print(site.getsitepackages()[0])" \
-		> "$$(.venv-peers/bin/python -c 'import site; print(site.getsitepackages()[0])')/project.pth"
-	.venv-peers/bin/pip install --quiet --no-warn-conflicts --requirement benchmarks/peers.txt
+	$(BIN)/python -c "import sysconfig; print(sysconfig.get_path('purelib'))" \
+		> "$$($(PEERS)/python -c 'import sysconfig; print(sysconfig.get_path("purelib"))')/project.pth"
+	$(PEERS)/pip install --quiet --no-warn-conflicts --requirement benchmarks/peers.txt
 	touch $@

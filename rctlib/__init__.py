@@ -1,3 +1,7 @@
 """Models, attacks, annotators and trainers for robust learning with unlabelled data."""
 
+from rctlib.support import interrupts
+
 __version__ = "0.1.0"
+
+interrupts.spare_imports()

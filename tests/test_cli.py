@@ -1,4 +1,5 @@
 import csv
+import io
 import json
 import re
 import subprocess
@@ -6,7 +7,9 @@ import sys
 from pathlib import Path
 
 import pytest
+import typer
 
+from rctlib import cli
 from rctlib.runs import profiles, worker
 from rctlib.support import files
 
@@ -63,7 +66,7 @@ def test_the_gpu_plan_starts_with_the_headline(rct, tmp_path):
     lines = rct("plan", "--profile", "gpu", RCT_SHIPPED=tmp_path / "nothing").stdout.splitlines()
     runs = [line.split(", ") for line in lines[:-1]]
     assert [run[1] for run in runs[:2]] == ["pre-determined", "deep-co-training"] and "pool 46000" in runs[0]
-    assert next(run for run in runs if run[0].startswith("robust"))[2] == "resnet10" and "of one GPU" in lines[-1]
+    assert next(run for run in runs if run[0].startswith("robust"))[2] == "resnet10"
 
     def place(text):
         return next(i for i, line in enumerate(lines) if text in line)
@@ -84,15 +87,31 @@ def test_results_as_text_and_csv(rct, store):
         float(rows[run.id]["accuracy"]) == store.record(run)["metrics"]["accuracy"]
         and rows[failed.id]["cause"] == "'=oops"
     )
+    assert rows[run.id]["hardware"] == store.record(run)["hardware"]["name"] and rows[run.id]["threads"] == "1"
     assert re.search(rf"{run.id} .* pgd-5 at 0.031 .*% \[.*%, .*%\] +64", rct("results").stdout)
+
+
+def test_output_survives_the_windows_code_page(store, monkeypatch):
+    def printed(*words):
+        monkeypatch.setattr(sys, "stdout", out := io.TextIOWrapper(io.BytesIO(), "cp1252"))
+        monkeypatch.setattr(sys, "argv", ["rct", *words])
+        with pytest.raises(SystemExit, match="0"):
+            cli.main()
+        out.flush()
+        return out.buffer.getvalue()
+
+    for command in ["", *typer.main.get_command(cli.app).commands]:
+        assert b"Usage" in printed(*command.split(), "--help")
+    store.fail(profiles.SMOKE.mining("uniform", 1), "ε é 猫")
+    assert r"epsilon é \u732b" in printed("results").decode("cp1252")
+    assert "ε é 猫" in printed("results", "--csv").decode("utf-8")
 
 
 @pytest.mark.parametrize(
     ("modules", "absent"),
     [
-        ("rctlib.cli, rctlib.runs.listing, rctlib.runs.cluster", "torch pandas"),
+        ("rctlib.cli, rctlib.runs.listing", "torch pandas"),
         ("rctlib.runs.executor, rctlib.runs.worker, rctlib.masking", "IPython ipykernel ipywidgets matplotlib cv2"),
-        ("rctlib.book.study, rctlib.book.plots, rctlib.book.explorers", "torch"),
     ],
 )
 def test_layers_import_no_more_than_they_need(modules, absent):

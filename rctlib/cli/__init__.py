@@ -5,7 +5,7 @@ import sys
 import typer
 
 from rctlib.cli import book, own, runs
-from rctlib.support import cores
+from rctlib.support import cores, terminal
 
 app = typer.Typer(
     help="Reproduce robust co-training and hard mining, or train a robust model on your own images. "
@@ -22,6 +22,7 @@ for topic in (book, runs, own):
 def main() -> None:
     """Run the command. A fault in the input ends it with one line and status 1."""
     cores.share()
+    terminal.tolerate()
     try:
         app(prog_name="rct")
     except (ValueError, OSError, ImportError, ArithmeticError) as error:

@@ -9,24 +9,37 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
+from rctlib.support import terminal
+
 app = typer.Typer()
 STARTED = time.time()
 
 
 @app.command()
-def plan(profile: Annotated[str, Option(help="smoke, laptop, gpu or paper.")] = "laptop") -> None:
+def plan(
+    profile: Annotated[str | None, Option(help="smoke, laptop (the default), gpu or paper.")] = None,
+    yes: Annotated[bool, Option("--yes", "-y", help="Queue more than a week of work without asking.")] = False,
+    clear: Annotated[bool, Option("--clear", help="Take back what is planned: all, or one --profile's.")] = False,
+) -> None:
     """List the missing runs, most valuable first, and leave them for `rct work`."""
     from rctlib.book import notebooks
-    from rctlib.runs import cost, listing, profiles
+    from rctlib.runs import cost, listing, planning, profiles
     from rctlib.runs.store import Store
 
-    profiles.get(profile)
-    notebooks.plan(profile)
-    store = Store()
-    todo, clock = store.missing(store.planned(profile)), cost.Clock(store, cost.device_for(profile))
+    store, name = Store(), profiles.get(profile or "laptop").name
+    if clear:
+        print(f"Cleared {store.clear(profile)} planned runs. Their checkpoints are kept.")
+        return
+    notebooks.plan(name)
+    wanted = store.planned(name)
+    todo, clock = store.missing([*wanted, *store.planned(name)]), cost.Clock(store)
     for spec in todo:
         print(f"{spec.id:24} {cost.duration(clock.seconds(spec)):>8}  {listing.describe(spec.to_json())}")
-    print(f"{len(todo)} runs, {clock.total(todo)}. Start them with: rct work" if todo else "Nothing is missing.")
+    print(f"{len(todo)} runs, {clock.total(todo)}." if todo else "Nothing is missing.", flush=True)
+    if not planning.queue(store, {spec: place for place, spec in enumerate(wanted)}, name, yes=yes):
+        raise typer.Exit(1)
+    if todo:
+        print("Start them with: rct work")
 
 
 def seconds(budget: str) -> float:
@@ -55,7 +68,7 @@ def work(
     if not (todo := store.missing(store.planned(profile and profiles.get(profile).name))):
         print("Nothing is planned. `rct plan` finds the missing runs.")
         return
-    print(f"{len(todo)} runs, {cost.Clock(store, cost.likely_device()).total(todo)}.", flush=True)
+    print(f"{len(todo)} runs, {cost.Clock(store).total(todo)}.", flush=True)
     if scheduler:
         well = cluster.work(store, scheduler, profile, deadline=deadline)
     else:
@@ -76,7 +89,7 @@ def verify(
     from rctlib.runs import cost, listing, verify, worker
     from rctlib.runs.store import Store
 
-    store, device = Store(), cost.likely_device()
+    store, device = Store(), cost.device()
     specs = verify.named(store, ids) if ids else verify.at_random(store, runs, seed, device)
     for spec in specs:
         print(f"{spec.id:24} {listing.describe(spec.to_json())}")
@@ -95,4 +108,6 @@ def results(csv: Annotated[bool, Option("--csv", help="Every column, as CSV.")] 
     from rctlib.runs import listing
     from rctlib.runs.store import Store
 
+    if csv:
+        terminal.utf8()
     (listing.write_csv if csv else listing.write_text)(listing.rows(Store()), sys.stdout)

@@ -1,17 +1,19 @@
 """How much arithmetic a run takes, and so about how long."""
 
-import os
-import shutil
 import statistics
+from collections.abc import Mapping
+from typing import Any
 
 from rctlib import catalogue
 from rctlib.runs.spec import Annotator, Evaluation, Mining, Robust, Spec, SplitRun
 from rctlib.runs.store import Store
+from rctlib.support import cores, hardware
 
 # Operations a second for one run, until the store has timed runs on such a device.
 ASSUMED = {"cpu": 3e11, "cuda": 1.5e14}
 # The operations from which a run's time tells of the machine's speed, and not of overhead.
 TELLING = {device: 10 * rate for device, rate in ASSUMED.items()}
+WITHOUT_BF16 = 4  # times as long, on a CPU with only AVX2
 
 
 def _forward(spec: SplitRun) -> float:
@@ -46,24 +48,36 @@ def _network(spec: Spec) -> tuple[str, int]:
     return getattr(run, "network", run.kind), run.width
 
 
-class Clock:
-    """Estimates times on a `"cpu"` or on `"cuda"`: the shipped runs' speed, scaled by how the user's own compare."""
+def _slowness(machine: Mapping[str, Any]) -> float:
+    return WITHOUT_BF16 if machine["device"] == "cpu" and machine["precision"] != "bf16" else 1
 
-    def __init__(self, store: Store, device: str) -> None:
-        self.device, rates, own = device, dict[tuple[str, int], list[float]](), list[tuple[Spec, float]]()
+
+class Clock:
+    """Estimates times on this machine: the shipped runs' speed, scaled by how the user's own compare.
+
+    `device` asks about a `"cpu"` or about `"cuda"`, whichever this machine has.
+    """
+
+    def __init__(self, store: Store, device: str | None = None) -> None:
+        here = hardware.describe()
+        self.device = device = device or str(here["device"])
+        self.slowness = _slowness(here) if device == here["device"] else 1
+        rates, own = dict[tuple[str, int], list[float]](), list[tuple[Spec, float, bool]]()
         for spec, record in store.finished():
-            if record["hardware"]["device"] != device or record["seconds"] < 5:
+            machine = record["hardware"]
+            if machine["device"] != device or record["seconds"] < 5:
                 continue
             if isinstance(spec, Annotator) and spec.name == "pretrained":  # its features may have been cached
                 continue
-            seconds = record["seconds"] * (record["hardware"]["threads"] if device == "cpu" else 1)
-            if not store.path(spec, ".json").exists():
+            seconds = record["seconds"] * (machine["threads"] if device == "cpu" else 1) / _slowness(machine)
+            if store.source(spec) != store.path(spec, ".json"):
                 rates.setdefault(_network(spec), []).append(operations(spec) / seconds)
             elif operations(spec) >= TELLING[device]:
-                own.append((spec, seconds))
+                own.append((spec, seconds, all(machine[key] == here[key] for key in ("name", "precision"))))
         # The upper quartile, because some runs shared their machine.
         self.rates = {network: sorted(measured)[3 * len(measured) // 4] for network, measured in rates.items()}
-        self.ratios = [seconds / self._shipped(spec) for spec, seconds in own]
+        own = [run for run in own if run[2]] or own  # a merged store holds other machines' runs too
+        self.ratios = [seconds / self._shipped(spec) for spec, seconds, _ in own]
 
     def _shipped(self, spec: Spec) -> float:
         name, width = _network(spec)
@@ -72,7 +86,12 @@ class Clock:
 
     def seconds(self, spec: Spec) -> float:
         """About how long `spec` takes."""
-        return self._shipped(spec) * statistics.median(self.ratios or [1])
+        return self._shipped(spec) * self.slowness * statistics.median(self.ratios or [1])
+
+    def elapsed(self, specs: list[Spec]) -> float:
+        """About how long `rct work` takes over all of `specs`, several at a time."""
+        seconds = list(map(self.seconds, specs))
+        return max([sum(seconds) / jobs(self.device), *seconds])
 
     def total(self, specs: list[Spec]) -> str:
         """The time for all of `specs`, in words."""
@@ -81,9 +100,14 @@ class Clock:
         return f"about {duration(sum(map(self.seconds, specs)))} of one {unit}, at {speed}"
 
 
-def likely_device() -> str:
-    """`"cuda"` if there seems to be an NVIDIA GPU. It only sets defaults; PyTorch has the last word."""
-    return "cuda" if shutil.which("nvidia-smi") and os.environ.get("CUDA_VISIBLE_DEVICES") != "" else "cpu"
+def device() -> str:
+    """`"cuda"` if PyTorch can use a GPU here, and otherwise `"cpu"`."""
+    return hardware.default_device().type
+
+
+def jobs(device: str, threads: int = 1) -> int:
+    """How many runs at a time suit this machine."""
+    return 1 if device == "cuda" else max(1, min(cores.count() // threads, 8))
 
 
 def device_for(profile: str) -> str:
@@ -93,10 +117,7 @@ def device_for(profile: str) -> str:
 
 def duration(seconds: float) -> str:
     """A time in the unit that suits it."""
-    return (
-        f"{max(1, seconds):.0f} s"
-        if seconds < 90
-        else f"{seconds / 60:.0f} min"
-        if seconds < 5400
-        else f"{seconds / 3600:.1f} h"
-    )
+    for unit, size, below in (("s", 1, 90), ("min", 60, 90), ("h", 3600, 100)):
+        if seconds < size * below:
+            return f"{max(1, seconds / size):.{int(unit == 'h')}f} {unit}"
+    return f"{seconds / 86400:,.0f} days"

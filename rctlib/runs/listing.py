@@ -49,6 +49,8 @@ def rows(store: Store) -> list[dict[str, Any]]:
         row = {"id": record["id"], **_settings(record["spec"]), **record.get("metrics", {})}
         if "interval" in row:
             row["interval_low"], row["interval_high"] = row.pop("interval")
+        machine = record.get("hardware", {})
+        row |= {"hardware" if key == "name" else key: value for key, value in machine.items()}
         table.append(row | {key: record[key] for key in ("status", "seconds", "cause") if key in record})
     return table
 
@@ -61,7 +63,9 @@ def write_csv(table: list[dict[str, Any]], out: TextIO) -> None:
     writer = csv.DictWriter(out, list(columns), lineterminator="\n")
     writer.writeheader()
     for row in table:  # the only free text
-        writer.writerow(row | {key: spreadsheet.guard(row[key]) for key in ("backbone", "cause") if key in row})
+        writer.writerow(
+            row | {key: spreadsheet.guard(row[key]) for key in ("backbone", "cause", "hardware") if key in row}
+        )
 
 
 def write_text(table: list[dict[str, Any]], out: TextIO) -> None:

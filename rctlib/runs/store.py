@@ -194,6 +194,14 @@ class Store:
         entries = sorted(self._all(self.root / "planned", read), key=lambda pair: pair[0]["priority"])
         return [spec for entry, spec in entries if profile in (None, entry["profile"])]
 
+    def clear(self, profile: str | None = None) -> int:
+        """Take back a profile's planned runs, or all, and count them. Records and checkpoints stay."""
+        entries = self._all(self.root / "planned", records.read)
+        ids = [entry["id"] for entry in entries if profile in (None, entry["profile"])]
+        for id in ids:
+            (self.root / "planned" / f"{id}.json").unlink(missing_ok=True)
+        return len(ids)
+
     def missing(self, specs: Iterable[Spec]) -> list[Spec]:
         """The runs without a record, each after those that must run to give it labels or weights."""
         todo: dict[str, Spec] = {}

@@ -8,6 +8,7 @@ import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from ctypes import c_bool
 from pathlib import Path
 from types import FrameType
 
@@ -15,7 +16,7 @@ from rctlib.runs import cost
 from rctlib.runs.spec import Spec
 from rctlib.runs.store import Store
 from rctlib.runs.store import lineage as lineage
-from rctlib.support import cores
+from rctlib.support import terminal
 
 EXIT_SECONDS = 1.5  # kept in hand for the interpreter to shut down
 
@@ -44,36 +45,44 @@ def drain(
     """
     from rctlib import data
     from rctlib.runs.executor import execute
+    from rctlib.support import progress
 
     since = time.time() if since is None else since
     failed: dict[str, str] = {}
     absent: dict[str, Exception] = {}  # data sets that could not be loaded
-    while not stop(0):
-        failed |= {id: failure["cause"] for id, failure in store.failures().items() if failure["time"] >= since}
-        todo = store.missing(specs := wanted())
-        todo = [spec for spec in todo if not any(run.id in failed for run in lineage(spec))]
-        if not todo:
-            break
-        for spec in (spec for spec in todo if spec.parent not in todo):
-            try:
-                if spec.data in absent:
-                    raise absent[spec.data]
-                try:
-                    data.load(spec.data)
-                except (OSError, ValueError) as error:
-                    absent[spec.data] = error
-                    raise
-                outcome = execute(spec, store, lambda spec=spec, specs=specs: spec in store.missing(specs), stop)  # type: ignore[misc]
-            except Exception as error:
-                failed[spec.id], outcome = note_failure(store, spec, error), "failed"
-            if outcome in ("ok", "collapsed", "paused"):
-                report(f"{spec.id} ({spec.name}): {outcome}")
-            if outcome == "paused":
-                return failed
-            if outcome != "busy":
+    known: set[Spec] = set()
+    with progress.counter() as show:
+        while not stop(0):
+            failed |= {id: failure["cause"] for id, failure in store.failures().items() if failure["time"] >= since}
+            todo = store.missing(specs := wanted())
+            todo = [spec for spec in todo if not any(run.id in failed for run in lineage(spec))]
+            if not todo:
                 break
-        else:
-            time.sleep(0.5)  # all that could start is running elsewhere
+            known.update(todo)
+            for place, spec in enumerate(
+                (spec for spec in todo if spec.parent not in todo), len(known) - len(todo) + 1
+            ):
+                if len(known) > 1:
+                    show(f"Run {place} of {len(known)}")
+                try:
+                    if spec.data in absent:
+                        raise absent[spec.data]
+                    try:
+                        data.load(spec.data)
+                    except (OSError, ValueError) as error:
+                        absent[spec.data] = error
+                        raise
+                    outcome = execute(spec, store, lambda spec=spec, specs=specs: spec in store.missing(specs), stop)  # type: ignore[misc]
+                except Exception as error:
+                    failed[spec.id], outcome = note_failure(store, spec, error), "failed"
+                if outcome in ("ok", "collapsed", "paused"):
+                    report(f"{spec.id} ({spec.name}): {outcome}")
+                if outcome == "paused":
+                    return failed
+                if outcome != "busy":
+                    break
+            else:
+                time.sleep(0.5)  # all that could start is running elsewhere
     return failed
 
 
@@ -89,10 +98,10 @@ def on_signal(action: Callable[[], object]) -> None:
 
 
 def _work(
-    root: Path, shipped: Path, profile: str | None, deadline: float, since: float, threads: int, row: int
+    root: Path, shipped: Path, profile: str | None, deadline: float, since: float, threads: int, halt: c_bool, row: int
 ) -> None:
-    signals: list[bool] = []
-    on_signal(lambda: signals.append(True))
+    on_signal(lambda: setattr(halt, "value", True))
+    terminal.tolerate()
     os.environ["RCT_BAR_ROW"] = str(row)
     import torch
 
@@ -101,7 +110,7 @@ def _work(
 
     def stop(seconds: float) -> bool:
         orphaned = parent is not None and not parent.is_alive()
-        return bool(signals) or orphaned or time.time() + seconds + EXIT_SECONDS > deadline
+        return halt.value or orphaned or time.time() + seconds + EXIT_SECONDS > deadline
 
     report = lambda line: print(line, flush=True)  # noqa: E731
     sys.exit(bool(drain(lambda: store.planned(profile), store, stop=stop, since=since, report=report)))
@@ -114,14 +123,17 @@ def work(
 
     With `jobs=None`, as many run at a time as suit the machine.
     """
-    room = 1 if cost.likely_device() == "cuda" else min(cores.count() // threads, 8)
-    jobs = jobs or max(1, min(room, len(store.missing(store.planned(profile)))))
+    jobs = jobs or max(1, min(cost.jobs(cost.device(), threads), len(store.missing(store.planned(profile)))))
     context, since = multiprocessing.get_context("spawn"), time.time()
-    arguments = (store.root, store.shipped, profile, deadline, since, threads)
+    halt = context.RawValue(c_bool)  # a shared flag, as Windows has no signal that lets a process save first
+    arguments = (store.root, store.shipped, profile, deadline, since, threads, halt)
     workers = [context.Process(target=_work, args=(*arguments, row)) for row in range(jobs)]
-    for worker in workers:
-        worker.start()
-    on_signal(lambda: [worker.terminate() for worker in workers])  # type: ignore[func-returns-value]
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the workers inherit this until their imports are done
+    try:
+        for worker in workers:
+            worker.start()
+    finally:
+        on_signal(lambda: setattr(halt, "value", True))
     for worker in workers:
         worker.join()
     return all(worker.exitcode in (0, -signal.SIGTERM, -signal.SIGINT) for worker in workers)

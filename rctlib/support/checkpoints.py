@@ -52,8 +52,10 @@ class Job:
         """Time spent on the job, earlier attempts included."""
         return self.earlier + time.monotonic() - self.started
 
-    def steps(self, total: int, state: Mapping[str, Tensor] | None, notes: dict[str, Any]) -> Iterator[int]:
-        """Yield the steps still to do, saving between them."""
+    def steps(
+        self, total: int, state: Mapping[str, Tensor] | None, notes: dict[str, Any], interrupted: Callable[[], bool]
+    ) -> Iterator[int]:
+        """Yield the steps still to do, saving between them. Once `interrupted`, save and raise `KeyboardInterrupt`."""
         self.loops += 1
         path = self.folder / f"{self.loops}.safetensors"
         start = self.restore(path, state, notes) if state is not None and path.exists() else 0
@@ -62,7 +64,8 @@ class Job:
             began = time.monotonic()
             yield step
             longest = max(longest, time.monotonic() - began)
-            stop = self.stop(1.5 * longest + self.saving)
+            halt = interrupted()
+            stop = halt or self.stop(1.5 * longest + self.saving)
             if state is not None and (stop or step + 1 == total or time.monotonic() - self.saved >= self.every):
                 began = time.monotonic()
                 weights.save(
@@ -71,7 +74,7 @@ class Job:
                 self.saved = time.monotonic()
                 self.saving = max(self.saving, self.saved - began)
             if stop:
-                raise Paused
+                raise KeyboardInterrupt if halt else Paused
 
     def restore(self, path: Path, state: Mapping[str, Tensor], notes: dict[str, Any]) -> int:
         """Fill `state` and `notes` from a checkpoint, and return the number of steps done."""

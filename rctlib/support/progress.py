@@ -2,17 +2,18 @@
 
 import os
 import sys
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, nullcontext
 from contextvars import ContextVar
 from typing import Any
 
 import tqdm.auto
 from torch import Tensor
 
-from rctlib.support import checkpoints
+from rctlib.support import checkpoints, interrupts
 
 _inside: ContextVar[bool] = ContextVar("inside", default=False)
+_place: ContextVar[str] = ContextVar("place", default="")
 
 
 def _in_notebook() -> bool:
@@ -25,7 +26,13 @@ def say(line: str) -> None:
 
 
 def _bar(title: str, total: int) -> "tqdm.tqdm[Any]":
-    options: dict[str, Any] = {"desc": title, "total": total, "leave": False, "delay": 2, "smoothing": 0.05}
+    options: dict[str, Any] = {
+        "desc": _place.get() + title,
+        "total": total,
+        "leave": False,
+        "delay": 2,
+        "smoothing": 0.05,
+    }
     if _in_notebook():
         return tqdm.auto.tqdm(**options)
     stream = sys.__stderr__ or sys.stderr
@@ -35,12 +42,30 @@ def _bar(title: str, total: int) -> "tqdm.tqdm[Any]":
 
 
 @contextmanager
+def counter() -> Iterator[Callable[[str], None]]:
+    """Give a function that shows which run is under way: above the bars in a notebook, else in their titles."""
+    bars: list[tqdm.tqdm[Any]] = []
+
+    def show(place: str) -> None:
+        if not _in_notebook():
+            _place.set(f"{place}. ")
+        elif bars:
+            bars[0].set_description_str(place)
+        else:
+            bars.append(stack.enter_context(tqdm.auto.tqdm(desc=place, bar_format="{desc}", leave=False)))
+
+    with ExitStack() as stack:
+        stack.callback(_place.set, _place.get())
+        yield show
+
+
+@contextmanager
 def resumable(
     title: str, total: int, state: Mapping[str, Tensor] | None, notes: dict[str, Any] | None = None
 ) -> Iterator[Iterator[int]]:
     """Count to `total`. `state` and `notes`, changed in place, are all that the loop remembers.
 
-    With no `state`, the loop can be paused but is not checkpointed.
+    With no `state`, the loop can be paused but is not checkpointed. With one, Ctrl-C waits for a checkpoint.
     A loop inside another is part of the outer one's step: it has no bar and no checkpoint.
     """
     if _inside.get():
@@ -48,16 +73,16 @@ def resumable(
         return
 
     def counted() -> Iterator[int]:
-        job = checkpoints.current.get()
-        for step in job.steps(total, state, {} if notes is None else notes) if job else range(total):
+        for step in job.steps(total, state, {} if notes is None else notes, interrupted) if job else range(total):
             if step > bar.n:  # resumed: earlier steps do not count towards the rate
                 bar.n = bar.last_print_n = bar.initial = step
             yield step
             bar.update()
 
-    token = _inside.set(True)
+    job, token = checkpoints.current.get(), _inside.set(True)
+    patience = interrupts.deferred() if job and state is not None else nullcontext(lambda: False)
     try:
-        with _bar(title, total) as bar:
+        with patience as interrupted, _bar(title, total) as bar:
             yield counted()
     finally:
         _inside.reset(token)

@@ -48,9 +48,12 @@ def count(name: str, value: object) -> int:
 
 
 def radius(name: str, value: object, norm: str = "linf") -> float:
-    """Return `value` as a distance between images whose pixels lie in [0, 1]."""
+    """Return `value` as a distance between images whose pixels lie in [0, 1].
+
+    The whole range is for a program that checks an attack; a typed `1` means one grey level.
+    """
     choice("norm", norm, ("linf", "l2"))
-    if (parsed := number(name, value)) > 1 and norm == "linf":
+    if ((parsed := number(name, value)) > 1 or (parsed == 1 and isinstance(value, str))) and norm == "linf":
         raise ValueError(f"{name} is {parsed:g}, but pixels lie in [0, 1]. Did you mean {parsed:g}/255?")
     return parsed
 
@@ -79,7 +82,7 @@ def flag(name: str, value: object) -> bool:
 
 def listed(name: str, value: object, parse: Callable[[str, object], T]) -> list[T]:
     """Return a list without repeats from a list, one value, `"[1, 2]"` or `"1,2"`. `None` gives an empty one."""
-    if value is None:
+    if value is None or (isinstance(value, str) and value.lower() in ("none", "null")):
         return []
     if isinstance(value, str):
         value = [item.strip(" '\"") for item in value.strip(" []()").split(",") if item.strip()]
@@ -87,3 +90,10 @@ def listed(name: str, value: object, parse: Callable[[str, object], T]) -> list[
     if not items:
         raise ValueError(f"{name} must hold at least one value")
     return list(dict.fromkeys(parse(name, item) for item in items))
+
+
+def some(name: str, value: object, parse: Callable[[str, object], T]) -> list[T]:
+    """As `listed`, for a list that has no default to fall back on."""
+    if not (items := listed(name, value, parse)):
+        raise ValueError(f"{name} must hold at least one value; got {value}")
+    return items

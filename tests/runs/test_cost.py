@@ -1,7 +1,10 @@
+import io
 from dataclasses import replace
 
 import pytest
+import torch
 
+from rctlib.runs import cost, planning
 from rctlib.runs.cost import Clock
 from rctlib.runs.profiles import GPU, LAPTOP, SMOKE
 from rctlib.runs.store import Store
@@ -10,8 +13,18 @@ MODEL = LAPTOP.robust("cifar", "madry", "resnet10")
 OTHER = LAPTOP.annotator("cifar", "deep-co-training")
 
 
-def timed(store, spec, seconds, threads=1):
-    hardware = {"device": "cpu", "name": "a laptop", "threads": threads, "precision": "fp32"}
+LAPTOP_CPU = {"device": "cpu", "name": "a laptop", "threads": 1, "precision": "fp32"}
+
+
+@pytest.fixture(autouse=True)
+def machine(monkeypatch):
+    here = LAPTOP_CPU.copy()
+    monkeypatch.setattr(cost.hardware, "describe", lambda: here)
+    return here
+
+
+def timed(store, spec, seconds, threads=1, **other):
+    hardware = LAPTOP_CPU | {"threads": threads, **other}
     store.finish(spec, {"status": "ok", "metrics": {}, "curves": {}, "seconds": seconds, "hardware": hardware})
 
 
@@ -48,3 +61,56 @@ def test_a_run_is_timed_by_the_nearest_width(tmp_path):
         timed(Store(tmp_path / "shipped"), spec, seconds)
     clock = Clock(Store(tmp_path / "own", tmp_path / "shipped" / "results"), "cpu")
     assert [clock.seconds(spec) for spec in (narrow, wide, wider)] == pytest.approx([100, 200, 800])
+
+
+def test_a_driver_is_no_gpu(store, tmp_path, monkeypatch):
+    monkeypatch.undo()
+    (tmp_path / "nvidia-smi").touch(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    assert cost.device() == "cpu" and "CPU core" in Clock(store).total([GPU.robust("cifar", "madry", "cnn13")])
+
+
+def test_a_cpu_without_bf16_is_slower(store, machine):
+    slow = Clock(store).seconds(OTHER)
+    machine["precision"] = "bf16"
+    assert slow == pytest.approx(cost.WITHOUT_BF16 * Clock(store).seconds(OTHER))
+
+
+def test_runs_merged_from_another_machine_yield_to_this_ones(store):
+    timed(store, replace(MODEL, seed=7), 3000)
+    for seed in (8, 9):
+        timed(store, replace(MODEL, seed=seed), 30, name="a server")
+    assert Clock(store).seconds(MODEL) == pytest.approx(3000)
+
+
+class Keyboard(io.StringIO):
+    def isatty(self):
+        return True
+
+
+@pytest.mark.parametrize(
+    ("stdin", "yes", "queued"),
+    [
+        (io.StringIO("y"), False, False),
+        (Keyboard("\n"), False, False),
+        (Keyboard("y"), False, True),
+        (None, True, True),
+    ],
+)
+def test_more_than_a_week_is_queued_only_when_confirmed(stdin, yes, queued, tmp_path, monkeypatch):
+    store, long = Store(tmp_path, tmp_path / "none"), replace(MODEL, updates=10**8)
+    monkeypatch.setattr("sys.stdin", stdin)
+    assert planning.queue(store, {long: 0}, "paper", yes=yes) == queued == (store.planned() == [long])
+    assert planning.queue(store, {OTHER: 1}, "laptop")
+    assert store.clear("paper") == queued and store.planned() == [OTHER]
+    assert store.clear() == 1 and not store.planned()
+
+
+def test_small_plans_do_not_add_up_to_a_week_unasked(tmp_path, monkeypatch):
+    store, runs = Store(tmp_path, tmp_path / "none"), [replace(MODEL, seed=seed) for seed in range(2)]
+    monkeypatch.setattr(cost, "jobs", lambda device: 1)
+    monkeypatch.setattr(planning, "WEEK", 1.5 * Clock(store).seconds(MODEL))
+    assert [planning.queue(store, {run: 0}, "laptop") for run in runs] == [True, False]
+    monkeypatch.setenv("RCT_YES", "1")
+    assert planning.queue(store, {runs[1]: 0}, "laptop")

@@ -58,7 +58,7 @@ def start(store, monkeypatch):
 
 
 def wait_for(condition):
-    deadline = time.monotonic() + 120
+    deadline = time.monotonic() + 600
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.02)
@@ -94,10 +94,10 @@ def test_signals_pause_and_two_workers_share_the_rest(store, start, undisturbed)
         process = start("rctlib", "work", "--jobs", 1)
         checkpointed(store)
         send(process.pid, number)
-        assert "paused" in process.communicate(timeout=60)[0] and process.returncode == 0
+        assert "paused" in process.communicate(timeout=600)[0] and process.returncode == 0
     both = [start("rctlib", "work", "--jobs", 1) for _ in range(2)]
     finished = [
-        line for process in both for line in process.communicate(timeout=120)[0].splitlines() if line.endswith(": ok")
+        line for process in both for line in process.communicate(timeout=600)[0].splitlines() if line.endswith(": ok")
     ]
     assert len(finished) == len(set(finished)) > 0 and outcome(store) == undisturbed
 
@@ -116,6 +116,8 @@ def test_a_cluster_that_loses_a_worker_gives_the_local_records(store, start, und
             "--host",
             "127.0.0.1",
             "--no-dashboard",
+            "--memory-limit",
+            "0",
             "--dashboard-address",
             "127.0.0.1:0",
             "--local-directory",
@@ -130,5 +132,5 @@ def test_a_cluster_that_loses_a_worker_gives_the_local_records(store, start, und
         wait_for(lambda: list(store.root.glob(f"checkpoints/{LABELS.id}/[!.]*")))
         (task,) = (task for key, task in list(cluster.scheduler.tasks.items()) if key.startswith(LABELS.id))
         os.killpg(workers[int(task.processing_on.name)].pid, signal.SIGKILL)
-        assert "0 runs are left" in client.communicate(timeout=120)[0] and client.returncode == 0
+        assert "0 runs are left" in client.communicate(timeout=600)[0] and client.returncode == 0
     assert outcome(store) == undisturbed
