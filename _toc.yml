@@ -16,14 +16,8 @@ parts:
       - {file: book/errata, title: Errata and departures}
   - caption: Beyond the papers
     chapters:
-      - {file: book/difference_term, title: "What does “deep” add?"}
-      - {file: book/longer_training, title: "Is it the schedule?"}
-      - {file: book/pool_gain, title: "More data, or more training?"}
       - {file: book/stronger_recipe, title: Past the bottleneck}
       - {file: book/attack_strength, title: "How weak is PGD-5?"}
-      - {file: book/label_noise, title: Noise against real mistakes}
-      - {file: book/label_gain, title: When labels matter}
-      - {file: book/mining_wrong_labels, title: Mining wrong labels}
   - caption: Explorers
     chapters:
       - {file: book/trades_explorer, title: TRADES}

@@ -14,145 +14,210 @@
 # small radii first, while uniform sampling gives some examples a wide margin early and leaves others behind.
 # On the test set, the queue does worse.
 #
-# Certified robust accuracy (CRA) is the share of images whose true score leads by more than $\sqrt2\,r$; see
-# [certificates](background.md#certificates). The queue orders examples by their last loss minus $\alpha$
-# times the epoch in which it was seen, so an easy example comes up again once it has waited long enough.
+# Certified robust accuracy (CRA) at radius $r$ is the share of images whose true score leads by more than
+# $\sqrt2\,r$; see [certificates](background.md#certificates). The queue orders examples by their last loss minus
+# $\alpha$ times the epoch in which it was seen, so an easy example comes up again once it has waited long enough.
 
-# %% tags=["parameters", "hide-input"]
+# %% tags=["remove-input"]
+from rctlib.book import gallery
+
+gallery.diagram("queue")
+
+# %% tags=["parameters"]
 profile = "laptop"  # smoke, laptop, gpu or paper
 train = True  # False draws what is stored, and leaves the rest for `rct work`
 seeds = None  # None takes the profile's, here and below
+dataset = "cifar"
 epochs = None  # the budgets to try
 alpha = 0.1
 images = None  # how many training images
 width = None
 depth = None
 
-# %% tags=["hide-input"]
-from dataclasses import replace
+# %% tags=["grid", "hide-input"]
+import math
 
-from rctlib.book import plots, verdicts
-from rctlib.book.study import Study, cell
-from rctlib.support.values import count, integer, listed
+import seaborn as sns
 
-seeds, epochs = listed("seeds", seeds, integer), listed("epochs", epochs, count)
+from rctlib.book import plots
+from rctlib.book.claims import higher, value
+from rctlib.book.study import Study
+from rctlib.book.tables import complete, select
+
+# With the settings that the claims name.
+study = Study("hard_mining", globals(), dataset="cifar", epochs=list[int], alpha=0.1, images=int, width=int, depth=int)
+
+# %% [markdown]
+# ## The runs
+#
+# Each budget is a run of its own, with a complete schedule of that many epochs. The `gpu` profile has the post's
+# size: 8 layers of 3,072 on 50,000 images. `laptop` has three smaller sizes, of which `rct plan` queues the larger two.
+# Every budget uses the post's two learning rates, which it published for 64 epochs; none was tuned here.
 
 
+# %% tags=["grid"]
 def grid(p):
-    for budget in epochs or p.mining_epochs:
-        for seed in seeds or (p.seeds if budget <= 512 else p.seeds[:1]):
-            for sampling in ("priority", "uniform"):
-                if sampling == "uniform" or epochs or budget <= 512:
-                    run = p.mining(sampling, budget, alpha=alpha, images=images, width=width, depth=depth, seed=seed)
-                    yield cell(run, 30 if budget <= 256 else 41, method=sampling, epochs=budget)
+    sizes = {"": dict(images=images, width=width)}
+    if p.name == "laptop":
+        sizes |= {"4,096 images": dict(images=4096, width=384), "8,192 images": dict(images=8192, width=512)}
+    for name, size in sizes.items():
+        for budget in epochs or p.mining_epochs:
+            for seed in seeds or (p.seeds if budget <= 512 and not name else p.seeds[:1]):
+                for sampling in ["priority", "uniform"] if epochs or budget <= 512 else ["uniform"]:
+                    data = p.source(dataset).data
+                    run = p.mining(sampling, budget, data=data, alpha=alpha, depth=depth, seed=seed, **size)
+                    yield run, dict(size=run.images, schedule=name, later=bool(name))
 
 
-study = Study(grid, profile, train)
+runs = study.runs(grid, "train_cra_1", "train_cra_36/255", "test_cra_1", "test_cra_36/255")
+runs["left"] = ((1 - runs.train_cra_1) * runs["size"]).round()  # training images not certified at radius 1
+shown = complete(runs, by=["epochs"])
+shown = shown.assign(panel=shown.data + shown["size"].map(", {:,} images".format))
+shown[["scale", "method", "epochs", "seed", "size", "left"]].tail()
+
+# %% [markdown]
+# A sampler has *fitted* the training set at the first budget that certifies 99.9% of it, on average over the seeds.
+# Budgets double, so a ratio of two such budgets is known only if the budget before each has been run too.
+
+
+# %% tags=["grid"]
+def fitted(rows, method, metric="train_cra_1", exactly=False):
+    share = select(rows, method=method).groupby("epochs")[metric].mean().dropna()
+    first = share.index[share >= 0.999].min()
+    return math.nan if exactly and first / 2 not in share.index else first
+
+
+for _, rows in runs.groupby("scale"):
+    queue = fitted(rows, "priority", exactly=True)
+    runs.loc[rows.index, "fit"] = rows.epochs == fitted(rows, "priority")
+    runs.loc[rows.index, "small_fit"] = rows.epochs == fitted(rows, "priority", "train_cra_36/255")
+    runs.loc[rows.index, "factor"] = rows.epochs.where(rows.epochs == fitted(rows, "uniform", exactly=True)) / queue
+    lag = queue / fitted(rows, "priority", "train_cra_36/255", exactly=True)
+    runs.loc[rows.index, "lag"] = rows.epochs.where(rows.epochs == queue) * 0 + lag
 
 # %% [markdown]
 # ## The figure
 #
-# Each point is a run of its own, with a complete schedule of that many epochs. The lines are not learning
-# curves.
+# How many training images are left uncertified at radius 1? The dotted line is 0.1% of them, and the arrow spans the
+# budgets at which the two samplers first get below it. A band runs from the lowest seed to the highest.
 
-
-# %% tags=["hide-input"]
-def draw(table):
-    figure, axes = plots.panels(2, 2, height=2.5)
-    run = table.run.iloc[0]
-    names = {"train": f"{run.images:,} training images", "test": "test images"}
-    for ax, (split, r) in zip(axes, [(split, r) for split in names for r in ("36/255", "1")], strict=True):
-        plots.lines(
-            ax,
-            table,
-            "epochs",
-            f"{split}_cra_{r}",
-            xlabel="epochs",
-            ylabel="CRA",
-            title=f"{names[split]}, radius {r}",
-            log=True,
-        )
-    return plots.legend(figure, table)
-
-
-study.show(
-    draw,
-    "Certified accuracy against epochs on training and test images, at radii 36/255 and 1, with and without the queue.",
-    part="epochs",
+# %%
+figure = sns.relplot(
+    shown, x="epochs", y="left", col="panel", col_wrap=min(2, shown.panel.nunique()), **plots.lines(shown)
 )
+for panel, ax in figure.set_titles("{col_name}").axes_dict.items():
+    rows = select(shown, panel=panel)
+    line, queue, uniform = rows["size"].max() / 1000, fitted(rows, "priority"), fitted(rows, "uniform")
+    ax.set(xscale="log", yscale="symlog", ylim=(-0.3, 2000 * line), ylabel="images not certified at radius 1")
+    plots.ticks(ax, rows.epochs)
+    ax.axhline(line, color=plots.GREY, linestyle=":")
+    if uniform > queue:
+        ax.annotate("", (queue, line), (uniform, line), arrowprops=dict(arrowstyle="<->", color=plots.BLACK))
+        ax.text((queue * uniform) ** 0.5, 1.25 * line, f"{uniform / queue:g} times", ha="center")
+figure.figure.set_figheight(3.2 * math.ceil(shown.panel.nunique() / 2))
+study.show(figure, shown, "Training images not certified at radius 1 against epochs, with and without the queue.")
+
+# %% [markdown]
+# The post's own plot is CRA at two radii. Here it is on the training and the test images.
+
+# %%
+names = {f"{split}_cra_{r}": f"{split} images, radius {r}" for split in ("train", "test") for r in ("36/255", "1")}
+cra = shown.melt(["panel", "method", "epochs", "seed"], list(names), "measure", "CRA")
+cra["panel"] += "\n" + cra.measure.map(names)
+cra = cra.sort_values("measure", key=lambda measures: measures.map(list(names).index), kind="stable")
+figure = sns.relplot(cra, x="epochs", y="CRA", col="panel", col_wrap=2, height=2.3, **plots.lines(cra))
+plots.percent(figure.set_titles("{col_name}").set(xscale="log"), "CRA")
+for panel, ax in figure.axes_dict.items():
+    plots.ticks(ax, select(cra, panel=panel).epochs)
+study.show(figure, shown, "Certified accuracy against epochs on training and test images, at two radii.", cra)
+
+# %% [markdown]
+# ## Does the queue chase wrong labels?
+#
+# This question is in neither text. A wrongly labelled image is likely to have a high loss, so here the same MLP
+# trains on the pre-determined annotator's pseudo-labels. Uniform sampling draws wrong labels exactly as often as
+# they occur.
+
+
+# %% tags=["grid"]
+def on_pseudo_labels(p):
+    for seed in seeds or p.seeds[:1]:
+        labels = p.annotator(dataset, "pre-determined", seed=seed)
+        size = dict(data=labels.data, images=min(images or p.mining_images, labels.pool), width=width, depth=depth)
+        for budget in epochs or p.mining_epochs[:3]:
+            for sampling in ("priority", "uniform"):
+                yield p.mining(sampling, budget, labels=labels, alpha=alpha, seed=seed, **size)
+
+
+noisy = study.runs(on_pseudo_labels, "wrong_draws")
+
+# %%
+draws = complete(noisy, profiles=1)
+figure = sns.relplot(draws, x="epochs", y="wrong_draws", col="data", height=2.4, **plots.lines(draws))
+plots.percent(figure.set_titles("{col_name}").set(xscale="log"), "draws with a wrong label")
+plots.ticks(figure.ax, draws.epochs)
+study.show(figure, draws, "The share of draws that have a wrong label against epochs, with and without the queue.")
 
 # %% [markdown]
 # ## The verdict
 #
-# A run counts as having fitted the training set when 99.9% of it is certified.
-#
-# An epoch of the `laptop` profile is 8 updates, where the post's is 196. Its shortest runs have therefore
-# barely begun to learn, and say little about the post's claims for 32 epochs.
+# An epoch of the smallest size is 8 updates, where the post's is 196, so its 32 epochs have barely begun to learn.
+# "Almost nothing" is taken as a tenth more time at most, on the runs' own clocks.
+
+# %% tags=["claims"]
+QUEUE, UNIFORM = "priority", "uniform"
+queue_leads, uniform_leads = dict(method=(QUEUE, UNIFORM)), dict(method=(UNIFORM, QUEUE))
+wide, small = dict(metric="train_cra_1", by_size=True), dict(metric="train_cra_36/255", by_size=True)
+plain = runs.seconds.where(runs.method == UNIFORM).groupby([runs.scale, runs.epochs, runs.seed]).transform("max")
+runs["time"] = runs.seconds / plain
+early, late = select(runs, epochs=32), select(runs, epochs=256)
 
 
-# %% tags=["hide-input"]
-def claims(table):
-    table = table.reindex(columns=[*table.columns.union(["train_cra_1", "train_cra_36/255"])])
-    training = table.assign(images=table.run.iloc[0].images)
-
-    def at(rows, method, budget):
-        return rows[(rows.method == method) & (rows.epochs == budget)]
-
-    first, long = table.epochs.min(), min(set(table.epochs), key=lambda budget: abs(budget - 256))
-    queue, uniform = (at(training, method, long) for method in ("priority", "uniform"))
-    yield verdicts.within(
-        "Post", f"The queue fits the training set at radius 1 in {long} epochs", queue, 0.999, 1, "train_cra_1"
-    )
-    yield verdicts.higher(
-        "Post", f"After {long} epochs it certifies more of it than uniform sampling", queue, uniform, "train_cra_1"
-    )
-
-    def needs(method, r):
-        means = table[table.method == method].groupby("epochs")[f"train_cra_{r}"].mean()
-        return min(means.index[means >= 0.999], default=None)
-
-    def slower(text, slow, fast, factor):
-        if not fast:
-            return verdicts.Claim("Post", text)
-        longest = table[table.status == "ok"].epochs.max()
-        seeds = int(at(table, "uniform", slow or longest).train_cra_1.count())
-        measured = f"{slow or f'over {longest}'} epochs against {fast}"
-        holds = slow >= factor * fast if slow else 2 * longest >= factor * fast or None
-        return verdicts.Claim("Post", text, measured, seeds, holds, absolute=True)
-
-    yield slower("Uniform sampling needs about 16 times the epochs", needs("uniform", "1"), needs("priority", "1"), 8)
-    yield slower("The queue fits radius 1 later than 36/255", needs("priority", "1"), needs("priority", "36/255"), 2)
-    early, text = at(training, "uniform", first), f"After {first} epochs uniform sampling has"
-    yield verdicts.within("Post", f"{text} some (1%) at radius 1", early, 0.01, 1, "train_cra_1")
-    yield verdicts.within("Post", f"{text} fitted about 80% at 36/255", early, 0.78, 0.82, "train_cra_36/255")
-    queue, uniform = (at(table, method, long) for method in ("priority", "uniform"))
-    for r in ("36/255", "1"):
-        text = f"After {long} epochs uniform sampling has the higher test CRA at radius {r}"
-        yield verdicts.higher("Post", text, uniform, queue, f"test_cra_{r}")
+def stated(id, text, rows, method, **options):
+    return value(id, "Post", text, rows, method=method, full=["gpu", "paper"], **options)
 
 
-def at_scale(table):
-    """The `gpu` profile already has the post's size, so it can refute the post's values."""
-    run = table.run.iloc[0]
-    full = (run.images, run.width, run.depth) == (50_000, 3072, 8)
-    return (replace(claim, absolute=False) if full else claim for claim in claims(table))
+def ratio(metric, least, most=math.inf):
+    return dict(metric=metric, bounds=(least, most), unit="times")
 
 
-study.judge(at_scale)
+text = "When the queue first certifies 99.9% of the training set at radius 1, uniform sampling certifies less"
+claims = [
+    higher("H8", "Post", text, runs, fit=True, **queue_leads, **wide),
+    stated("post-256", "The queue fits radius 1 in 256 epochs", late, QUEUE, bounds=(0.999, 1), **wide),
+    higher("post-more", "Post", "After 256 epochs the queue leads at radius 1", late, **queue_leads, **wide),
+    stated("post-16", "Uniform sampling needs 16 times the epochs", runs, UNIFORM, paper=16, **ratio("factor", 16)),
+    stated("post-later", "The queue fits radius 1 later than 36/255", runs, QUEUE, **ratio("lag", 2)),
+    higher("post-first", "Post", "The queue fits 36/255 first", runs, small_fit=True, **queue_leads, **small),
+    higher("post-32-queue", "Post", "After 32 epochs the queue leads at 36/255", early, **queue_leads, **small),
+    higher("post-32-uniform", "Post", "After 32 epochs uniform leads at radius 1", early, **uniform_leads, **wide),
+    stated("post-32-some", "After 32 epochs uniform has 1% at radius 1", early, UNIFORM, bounds=(0.01, 1), **wide),
+    stated("post-32-fifth", "After 32 epochs uniform has 80% at 36/255", early, UNIFORM, bounds=(0.78, 0.82), **small),
+    stated("post-cost", "The queue costs almost nothing", late, QUEUE, **ratio("time", 0, 1.1)),
+]
+for key, r in {"small": "36/255", "wide": "1"}.items():
+    text = f"After 256 epochs uniform sampling has the higher test CRA at radius {r}"
+    claims.append(higher(f"post-test-{key}", "Post", text, late, metric=f"test_cra_{r}", by_size=True, **uniform_leads))
+text = "The queue draws wrong labels more often than they occur"
+claims.append(higher("wrong-draws", "Ours", text, noisy, epochs=128, metric="wrong_draws", **queue_leads))
+verdicts = study.judge(*claims)
+
+# %% tags=["claims", "hide-input"]
+for _, rows in select(shown, status="ok").groupby("scale", sort=False):
+    size, words = rows["size"].max(), []
+    for method in (QUEUE, UNIFORM):
+        own = select(rows, method=method)
+        budget = min(own.epochs.max(), fitted(rows, method))  # the longest, if it has not fitted
+        counts = [f"{size - left:,.0f}" for left in select(own, epochs=budget).left]
+        verb = "has fitted" if budget == fitted(rows, method) else "has not fitted"
+        words.append(f"{plots.label(method)} {verb} them after {budget:,.0f} epochs ({' / '.join(counts)} certified)")
+    budgets = ", ".join(f"{budget:,}" for budget in sorted(set(rows.epochs)))
+    study.finding(True, f"**On {size:,} images**, of the budgets run ({budgets}), the {'; '.join(words)}.")
 
 # %% [markdown]
-# ## What the stored runs show
-#
-# The main claim holds in the narrow network. The queue certifies every training image at radius 1 in the
-# post's 256 epochs. Uniform sampling is ahead on the shortest runs, and then slow over its last few images: it
-# needs 8 times the epochs to reach 99.9%, where the post reports 16 times. None of this helps on the test set,
-# on which the two end within a point of each other.
-#
-# The post's own network, 8 × 3,072 on all 50,000 images, is the `gpu` profile, and has no stored run.
-#
 # ## Rerun it
 #
-# Add `-p NAME VALUE` for any of the parameters in the first folded cell.
+# Add `-p NAME VALUE` for any of the parameters in the first cell.
 
 # %% tags=["remove-input"]
-study.rerun("hard_mining")
+study.rerun()

@@ -15,95 +15,207 @@
 #
 # We read total variance as the total variation distance between the two predictions,
 # $\tfrac12 \lVert p_1(x) - p_2(x) \rVert_1$, averaged over 1,000 test images. It is 0 for equal predictions
-# and 1 for disjoint ones.
+# and 1 for disjoint ones. An epoch is one pass over the pool.
 
-# %% tags=["parameters", "hide-input"]
+# %% tags=["parameters"]
 profile = "laptop"  # smoke, laptop, gpu or paper
 train = True  # False draws what is stored, and leaves the rest for `rct work`
 seeds = None  # None takes the profile's, here and below
-pool = None  # for CIFAR-10; None takes the largest
-updates = None  # the length of the schedule
 datasets = ["cifar", "svhn"]
+network = None
+pool = None  # for every data set but SVHN
+updates = None
+methods = ["vanilla-co-training", "deep-co-training"]
 cotrain_eps = 0.02  # the radius of the FGSM images that the two networks exchange
 lambda1 = 10  # agreement on the pool
 lambda2 = 0.5  # the peer's adversarial images, labelled
 lambda3 = 0.5  # the peer's adversarial images, unlabelled
 
-# %% tags=["hide-input"]
-from functools import partial
+# %% tags=["grid", "hide-input"]
+import seaborn as sns
 
-from rctlib import catalogue
-from rctlib.book import plots, verdicts
-from rctlib.book.study import Study, cell
-from rctlib.support.values import choice, integer, listed
+from rctlib.annotators import DeepCoTraining, VanillaCoTraining
+from rctlib.book import fairness, plots
+from rctlib.book.claims import higher, value
+from rctlib.book.study import Study
+from rctlib.book.tables import complete, mean, select
 
-seeds = listed("seeds", seeds, integer)
-datasets = listed("datasets", datasets, partial(choice, options=["cifar", "svhn"]))
-cotraining = {"cotrain_eps": cotrain_eps, "lambda1": lambda1, "lambda2": lambda2, "lambda3": lambda3}
+VANILLA, DEEP = VanillaCoTraining.name, DeepCoTraining.name
+study = Study(  # with the settings that the claims name
+    "total_variance",
+    globals(),
+    **dict(datasets=["cifar", "svhn"], network=str, pool=int, updates=int, methods=[VANILLA, DEEP]),
+    **dict(cotrain_eps=0.02, lambda1=10, lambda2=0.5, lambda3=0.5),
+)
+
+# %% [markdown]
+# ## The runs
+#
+# Both methods run on the profile's schedule and on longer ones. Runs marked `later` take hours: this notebook shows
+# them once they are stored, and `rct plan` queues them. If [another reading of the paper](#other-readings) does
+# better than ours, the longest schedule is repeated with it.
+
+# %% tags=["grid"]
+settings = dict(network=network, cotrain_eps=cotrain_eps, lambda1=lambda1, lambda2=lambda2, lambda3=lambda3)
+best = fairness.best_reading(study.store) or "ours"
+
+
+def schedules(p, dataset):
+    yield "", dict(updates=updates)
+    if (p.name, dataset) == ("laptop", "svhn"):
+        yield "206 epochs", dict(updates=15_000)
+    if full := {("laptop", "svhn"): 43_750, ("gpu", "cifar"): p.full_cotraining_updates}.get((p.name, dataset)):
+        yield "600 epochs", dict(updates=full)
+        if best != "ours":
+            yield f"600 epochs with {best}", dict(updates=full, **fairness.READINGS[best])
 
 
 def grid(p):
-    schedules = [(dataset, updates, 12 if dataset == "cifar" else 43) for dataset in datasets]
-    if p.full_cotraining_updates and updates is None and "cifar" in datasets:
-        schedules.append(("cifar", p.full_cotraining_updates, 40))
-    for panel, (dataset, length, priority) in enumerate(schedules):
-        for seed in seeds or p.seeds:
-            for method in ("deep-co-training", "vanilla-co-training"):
-                size = pool if dataset == "cifar" else None
-                run = p.annotator(dataset, method, pool=size, updates=length, seed=seed, **cotraining)
-                yield cell(run, priority, panel=panel, method=method)
+    for dataset in datasets:
+        for schedule, length in schedules(p, dataset):
+            for seed in seeds or (p.seeds[:1] if schedule == "206 epochs" else p.seeds):
+                for method in methods:
+                    size = None if dataset == "svhn" else pool
+                    run = p.annotator(dataset, method, pool=size, seed=seed, **settings | length)
+                    place = dict(dataset=dataset, schedule=schedule, later=bool(schedule))
+                    yield run, place | dict(epochs_per_update=run.batch_pool / run.pool)
 
 
-study = Study(grid, profile, train)
+runs = study.runs(grid)
+
+# %%
+curves = study.curves(complete(runs, by=["dataset"]), "update", "total_variation")
+curves = curves.assign(epoch=curves["update"] * curves.epochs_per_update, panel=curves.data + "\n" + curves.scale)
+curves[["data", "scale", "method", "seed", "epoch", "total_variation"]].head()
 
 # %% [markdown]
 # ## The figure
 #
-# An epoch is one pass over the pool. The paper trains for 600; read the horizontal axis to see how much
-# shorter these runs are.
+# A line is the mean over seeds, and its band runs from the lowest seed to the highest. Each run decays its
+# learning rate over its own schedule, so a short run is not the beginning of a long one.
+
+# %%
+style = plots.lines(curves) | dict(markers=False, height=2.3)
+figure = sns.relplot(curves, x="epoch", y="total_variation", col="panel", col_wrap=2, **style)
+plots.percent(figure.set_titles("{col_name}").set(ylim=(0, None)), "total variation")
+study.show(figure, curves, "Total variation between the two networks against epoch, for vanilla and deep co-training.")
+
+# %% [markdown]
+# ## What the adversarial term does
+#
+# Deep co-training is vanilla co-training plus one term, on the peer's adversarial images. The paper says that
+# raising its weights λ₂ and λ₃, or its radius ε, pushes the networks further apart (Section 3.2). It writes the term as
+# a Jensen–Shannon divergence (JS), where {cite:t}`qiao2018` use cross-entropy, which pulls several times as
+# hard. Here is each variant minus vanilla co-training. A dot lies on its [95% interval](protocol.md), or is hollow if
+# it has too few seeds for one; the grey band is one point either way.
+
+# %% tags=["grid"]
+VARIANTS = {
+    "vanilla": VanillaCoTraining(),
+    "deep": DeepCoTraining(),
+    "cross-entropy": DeepCoTraining(difference="cross-entropy"),
+    "λ₂ = λ₃ = 0.1": DeepCoTraining(lambda2=0.1, lambda3=0.1),
+    "λ₂ = λ₃ = 2.5": DeepCoTraining(lambda2=2.5, lambda3=2.5),
+    "ε = 0.005": DeepCoTraining(cotrain_eps=0.005),
+    "ε = 0.08": DeepCoTraining(cotrain_eps=0.08),
+}
 
 
-# %% tags=["hide-input"]
-def draw(table):
-    figure, axes = plots.panels(1, table.panel.nunique())
-    for ax, (_, rows) in zip(axes, table.groupby("panel"), strict=True):
-        plots.variation(ax, rows, catalogue.DATA[rows.run.iloc[0].data].title)
-    return plots.legend(figure, table, holes=False)
+def variants(p):
+    for name, method in VARIANTS.items():
+        for seed in p.seeds[:1] if "=" in name else p.seeds:
+            yield p.annotator("svhn", method, seed=seed), dict(variant=name)
 
 
-study.show(
-    draw, "Total variation between the two networks against epoch, for vanilla and deep co-training.", part="panel"
+terms = study.runs(variants)
+
+# %%
+shown = complete(terms)
+gaps = study.gaps(shown, "variant", against="vanilla", by=["data"], metrics=["total_variation", "accuracy"])
+gaps["panel"] = gaps.data + "\n" + gaps.metric.map({"total_variation": "total variation", "accuracy": "right labels"})
+figure = plots.intervals(gaps, y="variant", col="panel", hue="scale", xlabel="minus vanilla, points")
+study.show(figure, shown, "Variants of deep co-training minus vanilla, in total variation and label accuracy.", gaps)
+
+# %% [markdown]
+# ### Other readings
+#
+# Three of [our readings of the paper](errata.md) may weaken the term: JS for cross-entropy, means over a batch for
+# sums (which weigh the pool's terms 11.5 times more), and whether the networks have dropout. No claim for deep
+# co-training is called contradicted until each has been tried on validation images, and the claim has failed under
+# the best.
+
+
+# %% tags=["grid"]
+def readings(p):
+    for name, run in fairness.readings() if p.name == "laptop" else ():
+        yield run, dict(reading=name, later=True)
+
+
+tried = study.runs(readings)
+
+# %% tags=["claims", "hide-input"]
+scores = ", ".join(f"{name} {mean(tried, 'test_accuracy', reading=name):.1%}" for name in fairness.READINGS)
+done = fairness.best_reading(study.store)
+study.finding(
+    True,
+    f"Validation accuracy on the SVHN sample (`laptop`, three seeds): {scores}. The best reading is **{best}**."
+    if done
+    else "**The readings have not all been run on validation images**, so no such claim can be contradicted yet.",
 )
 
 # %% [markdown]
 # ## The verdict
 #
-# Both claims are about the end of training. We take "near zero" to mean under 1%.
+# "Near zero" is taken as under 1%. H7 is judged on the largest data on which all 600 epochs have been run.
 
+# %% tags=["claims"]
+tv = dict(metric="total_variation")
+apart = dict(method=(DEEP, VANILLA), **tv)
+largest = runs[(runs.dataset == "svhn") == (runs.profile == "laptop")]
+text = "After 600 epochs, deep co-training's total variation is above vanilla's"
+claims = [higher("H7", "Fig. 4", text, largest, needs=[fairness.epochs(600), fairness.reading], by_size=True, **apart)]
+for dataset, name in {"cifar": "CIFAR-10", "svhn": "SVHN"}.items():
+    rows = select(runs, dataset=dataset)
+    text = f"{name}: deep's total variation ends above vanilla's"
+    claims.append(higher(f"4-{dataset}-apart", "Fig. 4", text, rows, needs=[fairness.reading], **apart))
+    text = f"{name}: vanilla's total variation ends near zero"
+    claims.append(value(f"4-{dataset}-zero", "Fig. 4", text, rows, method=VANILLA, bounds=(0, 0.01), **tv))
+for key, name, sides in [
+    ("weight", "λ₂ and λ₃", ("λ₂ = λ₃ = 2.5", "λ₂ = λ₃ = 0.1")),
+    ("radius", "ε", ("ε = 0.08", "ε = 0.005")),
+]:
+    text = f"SVHN: raising {name} raises the total variation"
+    claims.append(higher(f"3.2-{key}", "Sec. 3.2", text, terms, variant=sides, needs=[fairness.reading], **tv))
+for key, text, sides in [
+    ("js", "with JS, deep co-training labels better than vanilla", ("deep", "vanilla")),
+    ("cross-entropy", "with cross-entropy, it labels better than vanilla", ("cross-entropy", "vanilla")),
+    ("forms", "cross-entropy labels better than JS", ("cross-entropy", "deep")),
+]:
+    claims.append(higher(f"term-{key}", "Ours", f"SVHN: {text}", terms, variant=sides))
+long, name = select(runs, schedule="206 epochs"), "SVHN sample, 206 epochs"
+claims += [
+    higher("206-labels", "Ours", f"{name}: deep labels better than vanilla", long, method=(DEEP, VANILLA)),
+    higher("206-apart", "Ours", f"{name}: deep's total variation ends above vanilla's", long, **apart),
+    value("206-zero", "Ours", f"{name}: vanilla's ends near zero", long, method=VANILLA, bounds=(0, 0.01), **tv),
+]
+verdicts = study.judge(*claims)
 
-# %% tags=["hide-input"]
-def claims(table):
-    for _, rows in table.groupby("panel"):
-        yield from verdicts.variation("Fig. 4", catalogue.DATA[rows.run.iloc[0].data].title, rows)
-
-
-study.judge(claims)
+# %% tags=["claims", "hide-input"]
+short = select(runs, dataset="svhn", scale="laptop", seed=0)
+first = select(long, seed=0)
+lead = [100 * (mean(rows, method=DEEP) - mean(rows, method=VANILLA)) for rows in (short, first)]
+ends = [mean(first, "total_variation", method=method) for method in (DEEP, VANILLA)]
+study.finding(
+    lead[1] < lead[0] and ends[1] > 0.01,
+    f"On the SVHN sample, with one seed, deep co-training's labels lead vanilla's by {lead[0]:.1f} points after 34 "
+    f"epochs and by {lead[1]:.1f} after 206. Its total variation is then {ends[0]:.1%} and vanilla's {ends[1]:.1%}, "
+    "which is not yet near zero. The paper's curves part only after 300 epochs.",
+)
 
 # %% [markdown]
-# ## What the stored runs show
-#
-# Deep co-training ends a little above vanilla in every panel, but by less than the margin, and the two curves
-# fall together. Both drop again as the learning rate decays. Vanilla's does not reach zero.
-#
-# The paper's curves part only after 300 epochs, six times the longest run here, so this does not contradict them.
-# On the SVHN sample, [206 epochs](longer_training.ipynb) give the same picture.
-# The adversarial term can hold the networks apart if it is strong enough: in
-# [the sweep](cotraining_explorer.ipynb), the largest λ₂ and ε end with the most total variation. The run that
-# would settle the claim is the `gpu` profile's second schedule, of 300,000 updates.
-#
 # ## Rerun it
 #
-# Add `-p NAME VALUE` for any of the parameters in the first folded cell.
+# Add `-p NAME VALUE` for any of the parameters in the first cell.
 
 # %% tags=["remove-input"]
-study.rerun("total_variance")
+study.rerun()

@@ -10,37 +10,51 @@
 # # Why unlabelled data helps
 #
 # **The claim (Figure 2).** A classifier that sees only a few labelled points puts its boundary in the wrong
-# place. Unlabelled points show where the data lies, and an annotator that learns from them labels them
+# place. Unlabelled points, the *pool*, show where the data lies, and an annotator that learns from them labels them
 # better.
 #
 # The paper draws this by hand. Here a small MLP is really trained, by the code that labels CIFAR-10, on two
 # interleaved half circles with three labels each.
 
-# %% tags=["parameters", "hide-input"]
+# %% tags=["parameters"]
 profile = "laptop"  # smoke, laptop, gpu or paper
 train = True  # False draws what is stored, and leaves the rest for `rct work`
-seeds = None  # None takes the profile's, here and below
+seeds = None  # None takes the first ten
+methods = ["pre-determined", "self-training", "deep-co-training"]
 labelled = 6
 pool = 600
 cotrain_eps = 0.05  # about half of the gap between the moons
 
-# %% tags=["hide-input"]
-from rctlib.book import plots, verdicts
-from rctlib.book.study import Study, cell
+# %% tags=["grid", "hide-input"]
+import seaborn as sns
+
+from rctlib.book import fairness, plots
+from rctlib.book.claims import higher
+from rctlib.book.study import Study
+from rctlib.book.tables import complete, mean
 from rctlib.runs.spec import Annotator
-from rctlib.support.values import integer, listed
 
-seeds = listed("seeds", seeds, integer)
+PLAIN, SELF, DEEP = "pre-determined", "self-training", "deep-co-training"
+# With the settings that the claims name.
+study = Study("toy_boundary", globals(), methods=[PLAIN, SELF, DEEP], labelled=6, pool=600, cotrain_eps=0.05)
+
+# %% [markdown]
+# ## The runs
+#
+# A grid yields the runs that a figure needs. The study finds them in the store, trains those that are missing, and
+# returns a table with a row for each. `accuracy` is the share of the pool that was labelled right.
 
 
+# %% tags=["grid"]
 def grid(p):
     for seed in seeds or range(1 if p.name == "smoke" else 10):
-        for method in ("pre-determined", "self-training", "deep-co-training"):
-            run = Annotator.of(**p.toy(method=method, labelled=labelled, pool=pool, cotrain_eps=cotrain_eps, seed=seed))
-            yield cell(run, 37, method=method)
+        for method in methods:
+            yield Annotator.of(**p.toy(method=method, labelled=labelled, pool=pool, cotrain_eps=cotrain_eps, seed=seed))
 
 
-study = Study(grid, profile, train)
+runs = study.runs(grid)
+shown = complete(runs)
+shown[["method", "seed", "accuracy", "run"]].head()
 
 # %% [markdown]
 # ## The figure
@@ -48,44 +62,50 @@ study = Study(grid, profile, train)
 # Large marks are the labelled points, grey dots are the pool, and the line is the learned boundary. The rows
 # are the first two seeds, not chosen ones.
 
-
-# %% tags=["hide-input"]
-def draw(table):
-    rows = table[table.seed.isin(table.seed.unique()[:2])]
-    figure, axes = plots.panels(len(rows) // 3, 3, height=2.0)
-    for ax, row in zip(axes, rows.itertuples(), strict=True):
-        plots.plane(
-            ax, row.curves, plots.METHODS[row.method][0] + (f", {row.accuracy:.0%} right" if row.curves else "")
-        )
-    return figure
-
-
-study.show(
-    draw, "Decision boundaries on two moons for the pre-determined annotator, self-training and deep co-training."
-)
+# %%
+first = shown[shown.seed.isin(shown.seed.unique()[:2])]
+figure, axes = plots.panels(first.seed.nunique(), len(methods), height=2.1)
+for ax, row in zip(axes, first.itertuples(), strict=False):
+    score = f", {row.accuracy:.0%} right" * (row.status == "ok")
+    plots.plane(
+        ax, study.stored(study.specs[row.run]), f"{row.data}, seed {row.seed}\n{plots.label(row.method)}{score}"
+    )
+study.show(figure, first, "Decision boundaries on two moons, for each annotator and two seeds.")
 
 # %% [markdown]
-# Self-training mostly confirms the boundary that it starts from, because it recruits the points that it is
-# already sure of. Deep co-training asks for the same prediction at a pool point and at its adversarial
-# neighbour, which pushes the boundary out of dense regions.
-#
+# Self-training recruits the points that it is already sure of, so it tends to confirm the boundary that it starts
+# from. Deep co-training asks for the same prediction at a pool point and at its adversarial
+# neighbour, which pushes the boundary out of dense regions. With six labels, much depends on where they fall: here
+# each dot is a seed.
+
+# %%
+style = dict(hue="method", palette=plots.colours(methods), jitter=False, alpha=0.7, height=1.9, legend=False)
+figure = sns.catplot(shown, x="accuracy", y="method", col="data", formatter=plots.label, **style)
+plots.percent(figure.set_titles("{col_name}").set(ylabel=""), "pseudo-label accuracy", axis="x")
+study.show(figure, shown, "Each seed's pseudo-label accuracy on two moons, for each annotator.")
+
+# %% [markdown]
 # ## The verdict
+#
+# A claim names two sides of the table, and [the protocol](protocol.md) does the rest. It uses three seeds, or six.
 
-
-# %% tags=["hide-input"]
-def claims(table):
-    first = table[table.method == "pre-determined"]
-    for method in ("self-training", "deep-co-training"):
-        text = f"Two moons: {plots.METHODS[method][0]} labels better than the labelled points alone"
-        yield verdicts.higher("Fig. 2", text, table[table.method == method], first)
-
-
-study.judge(claims)
+# %% tags=["claims"]
+text = "Two moons: {} labels better than the labelled points alone".format
+verdicts = study.judge(
+    higher("2-self", "Fig. 2", text("self-training"), runs, method=(SELF, PLAIN)),
+    higher("2-deep", "Fig. 2", text("deep co-training"), runs, method=(DEEP, PLAIN), needs=[fairness.reading]),
+)
+plain, alone, deep = (mean(shown, method=method) for method in (PLAIN, SELF, DEEP))
+study.finding(
+    deep > max(plain, alone),
+    f"Over all ten seeds, deep co-training labels {deep:.1%} of the pool right, self-training {alone:.1%} and the "
+    f"pre-determined annotator {plain:.1%}.",
+)
 
 # %% [markdown]
 # ## Rerun it
 #
-# Add `-p NAME VALUE` for any of the parameters in the first folded cell.
+# Add `-p NAME VALUE` for any of the parameters in the first cell.
 
 # %% tags=["remove-input"]
-study.rerun("toy_boundary")
+study.rerun()

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 Z95 = 1.959963984540054
-SEED_SPREAD = 0.01  # one run's standard deviation over seeds, assumed until three seeds measure it
+SEED_SPREAD = 0.01  # how far a retrained run may stray; claims measure their own spread
 
 
 def wilson(share: float, n: int) -> tuple[float, float]:

@@ -1,12 +1,20 @@
-"""Put a figure on the page, with alt text and a caption, and in the book a second layout for phones."""
+"""Put a figure on the page, with alt text, a caption and downloads, and in the book a second layout for phones."""
 
 import base64
 import html
 import io
+import json
 import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
+import pandas as pd
 from IPython.display import HTML, display
-from matplotlib.figure import Figure
+
+from rctlib.support import files, spreadsheet
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 def static() -> bool:
@@ -14,46 +22,53 @@ def static() -> bool:
     return bool(os.environ.get("RCT_STATIC"))
 
 
-def png(figure: Figure) -> str:
+def png(figure: "Figure") -> str:
     """The figure in base 64."""
     figure.savefig(buffer := io.BytesIO(), format="png", dpi=140, facecolor="white", metadata={"Software": None})
     return base64.b64encode(buffer.getvalue()).decode()
 
 
-def _stacked(figure: Figure) -> Figure:
-    """Rearrange the figure's panels into one column."""
-    panels = figure.axes
-    grid = figure.add_gridspec(len(panels), 1)
-    for row, panel in enumerate(panels):
-        panel.set_subplotspec(grid[row])
-    figure.set_size_inches(4, 2.9 * len(panels) + 0.5 * bool(figure.legends))
-    for legend in figure.legends[:]:
-        legend.remove()
-        labels = [text.get_text() for text in legend.get_texts()]
-        figure.legend([h for h in legend.legend_handles if h], labels, loc="outside upper center", ncols=2, fontsize=8)
-    return figure
+def picture(figure: "Figure", alt: str, wide: str | None = None) -> str:
+    """HTML for a figure. On a narrow screen its panels stand in a column."""
+    from rctlib.book import plots
 
-
-def picture(figure: Figure, alt: str, wide: str | None = None) -> str:
-    """HTML for a figure. One of several panels changes to a column on a narrow screen."""
     width, wide = round(figure.get_figwidth() * 100), wide or png(figure)
-    source = ""
-    if len(figure.axes) > 1:
-        source = f'<source media="(max-width: 600px)" srcset="data:image/png;base64,{png(_stacked(figure))}">'
+    source = f'<source media="(max-width: 600px)" srcset="data:image/png;base64,{png(plots.stacked(figure))}">'
     image = f'<img src="data:image/png;base64,{wide}" alt="{html.escape(alt)}" style="width:{width}px;max-width:100%">'
     return f"<picture>{source}{image}</picture>"
 
 
-def caption(text: str) -> str:
+def caption(text: str, links: str = "") -> str:
     """HTML for the line under a figure."""
-    return f'<p class="provenance">{html.escape(text)}</p>'
+    return f'<p class="provenance">{html.escape(text)}{links}</p>'
 
 
-def show(figure: Figure, alt: str, text: str, *, headline: bool = False) -> None:
-    """Display a figure and its caption."""
+def _link(name: str, mime: str, content: bytes) -> str:
+    address = f"data:{mime};base64,{base64.b64encode(content).decode()}"
+    return f'<a download="{html.escape(name)}" href="{address}">{name.rpartition(".")[2].upper()}</a>'
+
+
+def show(drawn: Any, alt: str, text: str, name: str, data: pd.DataFrame) -> None:
+    """Display a figure and its caption, which offers the figure as `name`.pdf and its `data` as `name`.csv."""
+    from rctlib.book import plots
+
+    figure = plots.finish(drawn)
     bundle = {"image/png": png(figure), "text/plain": alt}
-    metadata: dict[str, object] = {"image/png": {"alt": alt, "width": round(figure.get_figwidth() * 100)}}
+    metadata = {"image/png": {"alt": alt, "width": round(figure.get_figwidth() * 100)}}
+    figure.set_layout_engine("none")  # the PDF keeps the layout that the picture has just found
+    figure.savefig(pdf := io.BytesIO(), format="pdf", metadata={"CreationDate": None})
+    table = data.map(lambda v: spreadsheet.guard(v) if isinstance(v, str) else v).to_csv(index=False)
+    csv = _link(f"{name}.csv", "text/csv", table.encode("utf-8-sig"))
     if static():
         bundle["text/html"] = picture(figure, alt, bundle["image/png"])
-    display(bundle, raw=True, metadata=metadata | ({"rct_headline": text} if headline else {}))
-    display(HTML(caption(text)))
+    display(bundle, raw=True, metadata=metadata)
+    display(HTML(caption(text, f" Download: {csv} · {_link(f'{name}.pdf', 'application/pdf', pdf.getvalue())}")))
+
+
+def portable(path: Path) -> None:
+    """Leave only the PNG of a notebook's figures, since Jupyter blanks pictures in HTML that it does not trust."""
+    notebook = json.loads(path.read_bytes())
+    for output in (output for cell in notebook["cells"] for output in cell.get("outputs", ())):
+        if "image/png" in output.get("data", ()):
+            output["data"].pop("text/html", None)
+    files.write(path, json.dumps(notebook, indent=1).encode())

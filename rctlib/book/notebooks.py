@@ -1,4 +1,4 @@
-"""Run a Jupytext notebook through papermill."""
+"""Run a Jupytext notebook through papermill, or only as far as its runs and claims."""
 
 import ast
 import difflib
@@ -9,9 +9,15 @@ from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+import yaml
 
 from rctlib.support import cores, files
+
+if TYPE_CHECKING:
+    from rctlib.book.study import Study
+    from rctlib.runs.spec import Spec
 
 FOLDER = files.PROJECT / "notebooks"
 
@@ -71,21 +77,54 @@ def execute(source: Path, out: Path, parameters: Mapping[str, Any]) -> None:
         partial_out.unlink(missing_ok=True)
 
 
-def plan(profile: str) -> None:
-    """Leave the notebooks' missing runs for `rct work`. Each runs in this process, only as far as its `study`."""
+def studies(profile: str) -> list["Study"]:
+    """Each notebook's study, in the book's order. Only the cells tagged `grid` or `claims` run, in this process."""
     import jupytext
 
-    for name in names():
+    from rctlib.book.study import QUIET
+
+    contents, found = (files.PROJECT / "_toc.yml").read_text("utf-8"), []
+    pages = [chapter["file"] for part in yaml.safe_load(contents)["parts"] for chapter in part["chapters"]]
+    for name in dict.fromkeys([*(Path(page).name for page in pages), *names()]):
         source, scope = FOLDER / f"{name}.py", dict[str, Any]()
-        for cell in jupytext.read(source).cells:
-            if cell.cell_type == "code" and "study" not in scope:
+        for cell in jupytext.read(source, fmt="py:percent").cells if source.exists() else ():
+            if (tags := set(cell.metadata.get("tags", ()))) & {"parameters", "grid", "claims"}:
                 exec(compile(cell.source, source, "exec"), scope)
-            if "parameters" in cell.metadata.get("tags", ()):
-                scope |= {"profile": profile, "train": False}
+            if "parameters" in tags:
+                scope |= {"profile": profile, "train": False, QUIET: True}
+        found += [scope["study"]] if "study" in scope else []
+    return found
+
+
+def claims() -> list[dict[str, Any]]:
+    """Every claim's row, as `verdicts.row` makes it, from the stored runs."""
+    from rctlib.book import verdicts
+
+    return verdicts.corrected([row for study in studies("laptop") for row in study.claims])
+
+
+def wanted(profile: str) -> list["Spec"]:
+    """The book's runs that have no record: any that `order.yml` puts first, the headline claims', then the rest."""
+    found = {study.name: study for study in studies(profile)}
+    runs = [
+        found[name].specs[run]
+        for step in yaml.safe_load((FOLDER / "order.yml").read_bytes()).get(profile, ())
+        for name, query in step.items()
+        if name in found
+        for run in found[name].tables[0].query(f"profile == '{profile}' and ({query})").run
+    ]
+    runs += [run for _, run in sorted((pair for s in found.values() for pair in s.wanted), key=lambda pair: pair[0])]
+    store = next(iter(found.values())).store
+    return [run for run in dict.fromkeys(runs) if store.record(run) is None]
 
 
 def _one(name: str, folder: Path, parameters: Mapping[str, Any]) -> None:
-    execute(FOLDER / f"{name}.py", folder / f"{name}.ipynb", parameters)
+    from rctlib.book import recorded
+
+    if name in recorded.names():
+        recorded.write(name, folder / f"{name}.ipynb", parameters["profile"])
+    else:
+        execute(FOLDER / f"{name}.py", folder / f"{name}.ipynb", parameters)
 
 
 def execute_all(folder: Path, parameters: Mapping[str, Any]) -> None:

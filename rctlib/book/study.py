@@ -1,183 +1,181 @@
-"""Join a notebook's grid of runs with the store: train or plan what is missing, and tabulate the rest."""
+"""What a figure notebook calls: its grid becomes a table, its figures get captions, its claims get verdicts."""
 
 import html
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+import itertools
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import pandas as pd
-from IPython.display import HTML, display
-from matplotlib.figure import Figure
+from IPython.display import HTML, Markdown, display
 
-from rctlib import catalogue
-from rctlib.book import figures, verdicts
+from rctlib.book import figures, parameters, tables, verdicts
+from rctlib.book.claims import OTHER_SETTINGS, Claim, Judge
 from rctlib.runs import cost, profiles, worker
 from rctlib.runs.profiles import Profile
-from rctlib.runs.spec import Evaluation, Spec
-from rctlib.runs.store import Store
+from rctlib.runs.spec import Spec
+from rctlib.runs.store import Store, lineage
 from rctlib.support import cores, values
 
-Cell = dict[str, Any]
+Grid = Callable[[Profile], Iterable[Spec | tuple[Spec, dict[str, Any]]]]
+HEADLINE, CLAIM, FIGURE, LATER = range(4)  # the order in which missing runs are trained
+QUIET = "_rct_quiet"  # in a notebook's scope: it is read for its runs and claims, and shows and queues nothing
 
 
-def cell(run: Spec, priority: float, **where: Any) -> Cell:
-    """One run and its place in a figure. Workers take lower priorities first, and first seeds before others."""
-    seed = (run.model if isinstance(run, Evaluation) else run).seed  # an evaluation's own seeds only its attack
-    return {"run": run, "priority": priority + 100 * bool(seed), "seed": seed, **where}
-
-
-def train_now(wanted: Callable[[], list[Spec]], store: Store) -> None:
+def train_now(wanted: list[Spec], store: Store, *, announce: bool = False) -> None:
     """Train what is missing in this process. A data set that cannot be had stops it before any training."""
-    if not (missing := store.missing(wanted())):
+    if not (missing := store.missing(wanted)):
         return
     from rctlib import data
+    from rctlib.support import hardware, progress
 
+    if announce:
+        estimate = cost.Clock(store, hardware.default_device().type).total(missing)
+        progress.say(f"Training {len(missing)} runs, {estimate}. Interrupted, they resume; train=False skips them.")
     for name in dict.fromkeys(spec.data for spec in missing):
         data.load(name)
-    worker.drain(wanted, store)
-
-
-@dataclass(frozen=True)
-class View:
-    """A grid at one profile. `table` has a row for each cell: its place, `status`, metrics and `curves`."""
-
-    profile: Profile
-    table: pd.DataFrame
-
-    @classmethod
-    def of(cls, profile: Profile, cells: Iterable[Cell], store: Store) -> "View":
-        """Look every cell up. Only a run whose status is `ok` has metrics and curves."""
-        rows, failures = [], store.failures()
-        for entry in cells:
-            failed = any(run.id in failures for run in worker.lineage(entry["run"]))
-            record = store.record(entry["run"]) or {"status": "failed" if failed else "missing"}
-            shown = record if record["status"] == "ok" else {"metrics": {}, "curves": {}}
-            row = {"accuracy": float("nan"), "images": float("nan"), **shown["metrics"], **entry}
-            rows.append(
-                row | {"status": record["status"], "curves": shown["curves"], "hardware": record.get("hardware")}
-            )
-        return cls(profile, pd.DataFrame(rows))
-
-    @property
-    def finished(self) -> "pd.Series[bool]":
-        """Which cells have a record."""
-        return self.table.status.isin(["ok", "collapsed"])
-
-    def where(self, only: str | None) -> "View":
-        """The cells that match a query."""
-        return View(self.profile, self.table.query(only)) if only else self
-
-    def complete(self, part: str | None) -> "View":
-        """The groups of cells, by the column `part`, that have no hole. Without a `part`, all cells are one group."""
-        groups = self.table[part] if part else [0] * len(self.table)
-        return View(self.profile, self.table[self.finished.groupby(groups).transform("all")])
-
-    def caption(self) -> str:
-        """The profile, data, hardware and seeds behind a figure, and what is missing."""
-        runs = self.table.drop_duplicates("run")
-        done = runs[self.finished[runs.index]]
-        data = " and ".join(dict.fromkeys(catalogue.DATA[run.data].title for run in runs.run))
-        machines = ", ".join(sorted({hardware["name"] for hardware in done.hardware}))
-        seeds = sorted(set(done.seed))
-        parts = [f"Profile {self.profile.name}", data]
-        if seeds:
-            some = " (fewer for some points)" * (done.seed.value_counts().nunique() > 1)
-            parts += [machines, f"seed{'s' * (len(seeds) > 1)} {', '.join(map(str, seeds))}{some}"]
-        counts = runs.status.value_counts()
-        parts.append(f"{counts.get('ok', 0)} of {len(runs)} runs")
-        parts += [f"{counts[status]} {status}" for status in ("missing", "collapsed", "failed") if status in counts]
-        warning = " This is a test of the code, not a result." if self.profile.name == "smoke" else ""
-        return " · ".join(parts) + "." + warning
+    worker.drain(lambda: wanted, store)
 
 
 class Study:
-    """A notebook's runs. `grid(profile)` yields their cells.
+    """A notebook's runs and claims.
 
-    With `train`, missing runs are trained now; without it, they are left for `rct work`. The profile
-    `"auto"` does neither: it shows the largest complete profile, and any larger one that has begun.
+    `scope` is the notebook's `globals()`, in which `profile`, `train`, `seeds` and the `named` parameters are parsed.
+    `named` gives the value that the claims name for each, or its type where that value is `None`. Under any
+    other values the study is the reader's own: it has measurements, but no verdicts and none of our findings.
     """
 
-    def __init__(self, grid: Callable[[Profile], Iterable[Cell]], profile: object, train: object) -> None:
+    def __init__(self, name: str, scope: dict[str, Any], /, **named: Any) -> None:
         cores.share()
-        self.store, self.train = Store(), values.flag("train", train) and profile != "auto"
-        if values.choice("profile", profile, [*profiles.PROFILES, "auto"]) == "auto":
-            views = [View.of(p, grid(p), self.store) for p in (profiles.LAPTOP, profiles.GPU, profiles.PAPER)]
-            # A larger profile has begun once it has a run of its own: the 2-D toys are the same at every scale.
-            begun = views[:1]
-            for view in views[1:]:
-                if set(view.table.run[view.finished]).difference(*(smaller.table.run for smaller in begun)):
-                    begun.append(view)
-            self.views = begun[max((i for i, view in enumerate(begun) if view.finished.all()), default=0) :]
-            return
-        p = profiles.get(profile)
+        profile = values.choice("profile", scope["profile"], [*profiles.PROFILES, "auto"])
+        self.name, self.store, self.auto, self.quiet = name, Store(), profile == "auto", QUIET in scope
+        self.profile = profiles.LAPTOP if self.auto else profiles.get(profile)
+        self.train = values.flag("train", scope["train"]) and not self.auto
+        self.changed = parameters.read(scope, {"seeds": list[int], **named})
+        self.as_claimed = not self.changed and profile != "smoke"
+        self.specs: dict[str, Spec] = {}
+        self.tables: list[pd.DataFrame] = []
+        self.wanted: list[tuple[int, Spec]] = []
+        self.claims: list[verdicts.Row] = []
+        self._judge, self._figures = Judge(self.store, self.specs, extend=self.as_claimed), itertools.count(1)
+
+    def runs(self, grid: Grid, *metrics: str) -> pd.DataFrame:
+        """One row for each run that `grid(profile)` yields, alone or with a dict of further columns.
+
+        The profile's missing runs are trained now, or without `train` left for `rct work`. As claimed, the
+        table also has the other profiles, and the long runs marked `later`, which only `rct plan` queues.
+        A `schedule` column tells apart a profile's scales; list them from the shortest to the longest.
+        The `metrics` have their columns even before any run has them.
+        """
+        cells = []
+        for p in (profiles.LAPTOP, profiles.GPU, profiles.PAPER) if self.as_claimed else (self.profile,):
+            for entry in grid(p):
+                run, place = entry if isinstance(entry, tuple) else (entry, {})
+                scale = ", ".join(filter(None, [p.name, place.get("schedule")]))
+                if self.as_claimed or not place.get("later"):
+                    cells.append((run, {"scale": scale, **place, "profile": p.name, "later": bool(place.get("later"))}))
+        own = [(LATER if c["later"] else FIGURE, run) for run, c in cells if c["profile"] == self.profile.name]
+        self.specs |= {run.id: run for run, _ in cells}
+        self.wanted += own
+        now = [run for rank, run in own if rank == FIGURE]
         if self.train:
-            self._train(lambda: [c["run"] for c in sorted(grid(p), key=lambda c: c["priority"])], p)
-        else:
-            for place, entry in enumerate(grid(p)):
-                if self.store.record(entry["run"]) is None:  # ties keep the grid's order: a model, then its attacks
-                    self.store.plan(entry["run"], p.name, entry["priority"] + place / 1e6)
-        self.views = [View.of(p, grid(p), self.store)]
+            train_now(now, self.store, announce=self.profile.name != "smoke")
+        elif not (self.auto or self.quiet):
+            for place, run in enumerate(run for run in now if self.store.record(run) is None):
+                self.store.plan(run, self.profile.name, place)
+        failures = self.store.failures()
+        rows = [
+            tables.row(self.store, run, place, any(one.id in failures for one in lineage(run))) for run, place in cells
+        ]
+        columns = dict.fromkeys([*(name for row in rows for name in row), *tables.COLUMNS, *metrics])
+        self.tables.append(pd.DataFrame(rows, columns=list(columns)))
+        return self.tables[-1]
 
-    def _train(self, wanted: Callable[[], list[Spec]], profile: Profile) -> None:
-        if (missing := self.store.missing(wanted())) and profile.name != "smoke":
-            from rctlib.support import hardware, progress
+    def curves(self, rows: pd.DataFrame, *names: str) -> pd.DataFrame:
+        """The rows again, once for each point of the stored curves `names`. A run without them keeps one empty row."""
+        stored = [self.stored(self.specs[run]) for run in rows.run]
+        points = rows.assign(**{name: [curves.get(name, []) for curves in stored] for name in names})
+        return points.explode(list(names), ignore_index=True).astype(dict.fromkeys(names, float))
 
-            estimate = cost.Clock(self.store, hardware.default_device().type).total(missing)
-            progress.say(f"Training {len(missing)} runs, {estimate}. Interrupted, they resume; train=False skips them.")
-        train_now(wanted, self.store)
-
-    @property
-    def profile(self) -> Profile:
-        """The main profile."""
-        return self.views[0].profile
-
-    @property
-    def table(self) -> pd.DataFrame:
-        """The main profile's cells."""
-        return self.views[0].table
-
-    def caption(self, only: str | None = None) -> str:
-        """The main profile's caption."""
-        return self.views[0].where(only).caption()
+    def stored(self, run: Spec) -> dict[str, list[float]]:
+        """A run's curves; none if it is missing or collapsed."""
+        record = self.store.record(run)
+        return dict(record["curves"]) if record and record["status"] == "ok" else {}
 
     def compute(self, run: Spec) -> dict[str, list[float]]:
         """A quick run's curves, for an explorer. Under a live kernel, the run is trained if it is missing."""
         if not figures.static():
-            train_now(lambda: [run], self.store)
-        record = self.store.record(run)
-        return dict(record["curves"]) if record and record["status"] == "ok" else {}
+            train_now([run], self.store)
+        return self.stored(run)
 
-    def show(
-        self,
-        draw: Callable[[pd.DataFrame], Figure],
-        alt: str,
-        *,
-        only: str | None = None,
-        part: str | None = None,
-        headline: bool = False,
-    ) -> None:
-        """Draw the cells that match `only`, with a caption. A `headline` figure also opens the book.
+    def gaps(self, rows: pd.DataFrame, of: str, against: Any, by: Sequence[str], **options: Any) -> pd.DataFrame:
+        """Each value of the column `of` minus the value `against`, with its interval; see `claims.Judge.gaps`."""
+        return self._judge.gaps(rows, of, against, by, **options)
 
-        The main profile is drawn with its holes. A larger one follows if it is complete, or as far
-        as it has complete parts: groups of cells with the same value in the column `part`.
-        """
-        main, *larger = (view.where(only) for view in self.views)
-        for view in (main, *(view.complete(part) for view in larger)):
-            if len(view.table):
-                figures.show(draw(view.table), alt, view.caption(), headline=headline)
+    def caption(self, rows: pd.DataFrame) -> str:
+        """The scales, data, hardware and seeds behind some rows, and what is not among them."""
+        lines = []
+        for scale, runs in rows[rows.status.isin(tables.FINISHED)].groupby("scale", sort=False):
+            records = [self.store.record(self.specs[run]) or {} for run in runs.run.unique()]
+            seeds = runs.drop_duplicates("run").seed.value_counts().sort_index()
+            parts = [
+                f"Profile {scale}",
+                " and ".join(runs.data.unique()),
+                ", ".join(sorted({record["hardware"]["name"] for record in records})),
+                f"seed{'s' * (len(seeds) > 1)} {', '.join(map(str, seeds.index))}"
+                + " (fewer for some points)" * (seeds.nunique() > 1),
+            ]
+            collapsed = sum(record["status"] == "collapsed" for record in records)
+            lines.append(" · ".join(parts) + f" · {collapsed} collapsed" * bool(collapsed) + ".")
+        if missing := rows.attrs.get("missing"):
+            counts = (f"{n} {'failed ' * (status == 'failed')}at {scale}" for (scale, status), n in missing.items())
+            lines.append(f"Runs still to do: {'; '.join(counts)}.")
+        if self.changed:
+            lines.append(f"Changed settings: {parameters.options(self.changed)}.")
+        return " ".join(lines) + " This is a test of the code, not a result." * (self.profile.name == "smoke")
 
-    def judge(self, claims: Callable[[pd.DataFrame], Iterable[verdicts.Claim]], *, front_page: bool = True) -> None:
-        """Show a verdict on each claim, at each scale. Those about the two texts also go on the `front_page`."""
-        judged = (claim.judged(view.profile.name) for view in self.views for claim in claims(view.table))
-        rows = [row for scales in verdicts.by_claim(judged) for row in scales]
-        display(HTML(verdicts.html_table(rows)), metadata={"rct_claims": rows if front_page else []})
+    def show(self, figure: Any, rows: pd.DataFrame, alt: str, data: pd.DataFrame | None = None) -> None:
+        """Show a Matplotlib or seaborn figure of `rows`, with their provenance. Its CSV holds `data`, or the rows."""
+        name = f"{self.name}-{next(self._figures)}"
+        figures.show(figure, alt, self.caption(rows), name, rows if data is None else data)
 
-    def rerun(self, notebook: str) -> None:
-        """Show the command that reruns the notebook, and what that costs from nothing."""
-        name = self.profile.name
-        runs = list({run.id: run for top in self.table.run for run in worker.lineage(top)}.values())
-        clock, missing = cost.Clock(self.store, cost.device_for(name)), self.store.missing(self.table.run)
-        time = cost.duration(sum(map(clock.seconds, missing)))
-        left = f"The {len(missing)} still missing take {time}." if missing else "All are stored."
-        text = f"From nothing, its {len(runs)} runs take {clock.total(runs)}. {left}"
-        display(HTML(f"<pre>rct run {html.escape(notebook)} -p profile {name}</pre><p>{text}</p>"))
+    def judge(self, *claims: Claim) -> dict[str, verdicts.Row]:
+        """Show each claim with its verdict, and return their rows by id."""
+        rows = []
+        for claim in claims:
+            results = self._judge.results(claim) if self.profile.name != "smoke" else []
+            row = verdicts.row(claim, results if self.as_claimed else results[:1])
+            row |= {"chapter": self.name, "rerun": self._command(row["scale"].split(",")[0] or self.profile.name)}
+            rows.append(row | {"verdict": OTHER_SETTINGS} if results and not self.as_claimed else row)
+            if self.as_claimed:
+                rank = HEADLINE if row["headline"] else CLAIM
+                self.wanted += [(rank, run) for run in self._judge.wanted(claim, self.profile)]
+        self.claims += rows
+        if not self.quiet:
+            for row in rows:
+                self.finding(True, verdicts.sentence(row) if row["headline"] else "")
+            if shown := [row for row in rows if row["seeds"] or not self.changed]:
+                display(HTML(verdicts.html_table(shown)))
+        return {row["id"]: row for row in rows}
+
+    def finding(self, holds: object, text: str) -> None:
+        """State what our runs show, in Markdown, if it `holds`. If it does not, the book fails to build."""
+        if self.as_claimed and self.auto and not holds:
+            raise ValueError(f"the stored runs no longer show this finding of {self.name}: {text}")
+        if self.as_claimed and holds and text and not self.quiet:
+            display(Markdown(text))
+
+    def _command(self, profile: str) -> str:
+        return f"rct run {self.name} {parameters.options({'profile': profile, **self.changed})}"
+
+    def rerun(self) -> None:
+        """Show the command that repeats this notebook, and what that costs from nothing."""
+        name, tops = self.profile.name, [run for rank, run in self.wanted if rank == FIGURE]
+        runs = list({run.id: run for top in tops for run in lineage(top)}.values())
+        clock, missing = cost.Clock(self.store, cost.device_for(name)), self.store.missing(tops)
+        later = [run for run in self.store.missing(run for _, run in self.wanted) if run not in missing]
+        now, then = (cost.duration(sum(map(clock.seconds, specs))) for specs in (missing, later))
+        text = f"From nothing, its {len(runs)} runs take {clock.total(runs)}. "
+        text += f"The {len(missing)} still missing take {now}." if missing else "All are stored."
+        if later:
+            text += f" <code>rct plan --profile {name}</code> queues {len(later)} more, which take {then}."
+        display(HTML(f"<pre>{html.escape(self._command(name))}</pre><p>{text}</p>"))

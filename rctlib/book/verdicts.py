@@ -1,163 +1,151 @@
-"""The rules that turn stored runs into verdicts. The front page states them in words."""
+"""A judged claim as a row, and rows as words, HTML and text. `rct claims` and the book share them."""
 
+import csv
 import html
+import math
+import re
 from collections import Counter
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
-
-import pandas as pd
+from collections.abc import Sequence
+from typing import Any, TextIO
 
 from rctlib import catalogue
-from rctlib.stats import SEED_SPREAD, margin
+from rctlib.book import intervals
+from rctlib.book.claims import NEEDS_SCALE, NOT_RUN, Claim, Result
+from rctlib.book.intervals import CONTRADICTED, REPRODUCED, UNDECIDED
 
-REPRODUCED, REFUTED, INCONCLUSIVE, NOT_RUN = "reproduced", "not reproduced", "inconclusive at this scale", "not run"
-COLUMNS = ("source", "claim", "measured", "scale", "verdict")
-Row = dict[str, str]
-
-
-@dataclass(frozen=True)
-class Claim:
-    """A claim, and whether the runs show it (`True`), contradict it (`False`) or cannot tell (`None`).
-
-    A claim about a value, rather than an ordering, is `absolute`: only the papers' own scale can refute it.
-    """
-
-    source: str
-    claim: str
-    measured: str = ""
-    seeds: int = 0
-    holds: bool | None = None
-    absolute: bool = False
-    schedule: str = ""  # tells apart two measurements in one profile
-
-    def judged(self, profile: str) -> Row:
-        """The claim's row in a table."""
-        if not self.seeds or profile == "smoke":
-            return dict(zip(COLUMNS, (self.source, self.claim, "", "", NOT_RUN), strict=True))
-        refuted = self.holds is False and (profile == "paper" or not self.absolute)
-        yes, no = ("shown", "contradicted") if self.source == "Ours" else (REPRODUCED, REFUTED)
-        verdict = yes if self.holds else no if refuted else INCONCLUSIVE
-        scale = f"{profile}, {self.seeds} seed{'s' * (self.seeds > 1)}" + f", {self.schedule}" * bool(self.schedule)
-        return dict(zip(COLUMNS, (self.source, self.claim, self.measured, scale, verdict), strict=True))
+Row = dict[str, Any]
+COLUMNS = [
+    "id",
+    "source",
+    "claim",
+    "kind",
+    "headline",
+    "estimate",
+    "low",
+    "high",
+    "smallest",
+    "seeds",
+    "scale",
+    "verdict",
+    "runs",
+]
+EXTRA = ["unit", "paper", "holm", "note", "chapter", "rerun"]
 
 
-def _by_seed(rows: pd.DataFrame, metric: str) -> pd.DataFrame:
-    return rows.reindex(columns=["seed", metric, "images"]).dropna().drop_duplicates("seed").set_index("seed")
+def _numbers(claim: Claim, result: Result) -> list[float | None]:
+    """The estimate and the ends of its interval, in the claim's unit."""
+    numbers = [result.estimate.mean, *result.estimate.interval()]
+    if claim.kind == "value":
+        numbers = [max(0, min(n, 1 if claim.unit == "%" else math.inf)) if math.isfinite(n) else n for n in numbers]
+    return [round(n * (1 if claim.unit == "times" else 100), 3) if math.isfinite(n) else None for n in numbers]
 
 
-@dataclass(frozen=True)
-class Gap:
-    """Two means over the seeds that both have, and the 95% margin of their difference."""
-
-    a: float
-    b: float
-    margin: float
-    seeds: int
-
-    @property
-    def size(self) -> float:
-        """How far `a` is above `b`."""
-        return self.a - self.b
+def _measured(claim: Claim, result: Result) -> str:
+    sign = "+" * (claim.kind != "value")
+    estimate, low, high = (n if n is None else f"{n:{sign}.1f}".replace("-", "−") for n in _numbers(claim, result))
+    text = f"{estimate}{'' if claim.unit == '%' else ' '}{claim.unit}" + f" ({low} to {high})" * (low is not None)
+    return text if claim.kind == "value" else "{}: {:.1%} against {:.1%}".format(text, *result.means)
 
 
-def gap(a: pd.DataFrame, b: pd.DataFrame, metric: str = "accuracy", seed_spread: float = SEED_SPREAD) -> Gap | None:
-    """Compare `a` with `b` seed by seed, if they have a seed in common."""
-    a, b = _by_seed(a, metric).align(_by_seed(b, metric), "inner")
-    if not len(a):
-        return None
-    sides = [(float(rows[metric].mean()), rows.images.min()) for rows in (a, b)]
-    return Gap(sides[0][0], sides[1][0], margin(list(a[metric] - b[metric]), seed_spread, *sides), len(a))
+def _seeds(count: int) -> str:
+    return f"{count} seed{'s' * (count != 1)}"
 
 
-def higher(
-    source: str,
-    claim: str,
-    a: pd.DataFrame,
-    b: pd.DataFrame,
-    metric: str = "accuracy",
-    *,
-    seed_spread: float = SEED_SPREAD,
-) -> Claim:
-    """The claim that `a` is above `b`."""
-    if not (g := gap(a, b, metric, seed_spread)):
-        return Claim(source, claim)
-    measured = f"{g.a:.1%} against {g.b:.1%} ({100 * g.size:+.1f}\xa0±\xa0{100 * g.margin:.1f})"
-    return Claim(source, claim, measured.replace("-", "−"), g.seeds, g.size > 0 if abs(g.size) > g.margin else None)
+def row(claim: Claim, results: Sequence[Result]) -> Row:
+    """A claim's row. The first of `results` speaks for it; the others are listed under `also`."""
+    found: Row = dict.fromkeys([*COLUMNS, *EXTRA]) | {
+        "id": claim.id,
+        "source": claim.source,
+        "claim": claim.text,
+        "kind": claim.kind,
+        "headline": bool(re.fullmatch(r"H\d", claim.id)),
+        "smallest": None if claim.kind == "value" else 100 * intervals.DELTA,
+        "unit": claim.unit,
+        "paper": claim.paper,
+    }
+    found |= {"seeds": 0, "scale": "", "verdict": NOT_RUN, "runs": [], "measured": "", "note": "", "also": [], "p": 1}
+    if not results:
+        return found
+    best, *others = results
+    found |= zip(("estimate", "low", "high"), _numbers(claim, best), strict=True)
+    if claim.kind != "value" and best.verdict != UNDECIDED:
+        found["p"] = best.estimate.p(claim.kind)
+    reasons = [objection.reason for objection in best.objections if best.verdict == UNDECIDED]
+    data = [f"on {catalogue.DATA[best.runs[0].data].title}"] * (claim.rows.data.nunique() > 1)
+    return found | {
+        "seeds": best.estimate.seeds,
+        "scale": best.scale,
+        "verdict": best.verdict,
+        "runs": [run.id for run in best.runs],
+        "measured": _measured(claim, best),
+        "note": "; ".join([*data, *reasons, *best.notes]),
+        "also": [f"{r.scale}, {_seeds(r.estimate.seeds)}: {_measured(claim, r)}; {r.verdict}" for r in others],
+    }
 
 
-def within(
-    source: str,
-    claim: str,
-    rows: pd.DataFrame,
-    low: float,
-    high: float,
-    metric: str = "accuracy",
-    *,
-    seed_spread: float = SEED_SPREAD,
-) -> Claim:
-    """The claim that a value lies in [low, high]. It holds if the measured value does."""
-    if not len(rows := _by_seed(rows, metric)):
-        return Claim(source, claim)
-    mean = float(rows[metric].mean())
-    noise = margin(list(rows[metric]), seed_spread, (mean, rows.images.min()))
-    holds = True if low <= mean <= high else None if low - noise <= mean <= high + noise else False
-    return Claim(source, claim, f"{mean:.1%} ± {100 * noise:.1f}", len(rows), holds, absolute=True)
-
-
-def variation(source: str, name: str, rows: pd.DataFrame) -> list[Claim]:
-    """Figure 4's two claims about the end of training, from the vanilla and deep co-training runs of one schedule."""
-    run = rows.run.iloc[0]
-    final = [curves["total_variation"][-1] if curves else float("nan") for curves in rows.curves]
-    rows = rows.assign(final=final, images=min(1000, catalogue.DATA[run.data].test))
-    deep, vanilla = (rows[rows.method == method] for method in ("deep-co-training", "vanilla-co-training"))
-    near, above = (
-        f"{name}: vanilla's total variation ends near zero",
-        f"{name}: deep's total variation ends above vanilla's",
-    )
-    claims = [
-        within(source, near, vanilla, 0, 0.01, "final", seed_spread=0.002),
-        higher(source, above, deep, vanilla, "final", seed_spread=0.002),
+def corrected(rows: Sequence[Row]) -> list[Row]:
+    """The headline rows first, each with whether its verdict survives Holm's correction over them all."""
+    headline = sorted((row for row in rows if row["headline"]), key=lambda row: row["id"])
+    survive = intervals.holm([row["p"] for row in headline])
+    return [row | {"holm": holm} for row, holm in zip(headline, survive, strict=True)] + [
+        row for row in rows if not row["headline"]
     ]
-    return [replace(claim, schedule=f"{run.updates * run.batch_pool / run.pool:.0f} epochs") for claim in claims]
 
 
-def by_claim(rows: Iterable[Row]) -> list[list[Row]]:
-    """Each claim's rows: one for every scale at which it was run, or a single one to say that it was not."""
-    groups: dict[tuple[str, str], list[Row]] = {}
-    for row in rows:
-        groups.setdefault((row["source"], row["claim"]), []).append(row)
-    return [[row for row in group if row["verdict"] != NOT_RUN] or group[:1] for group in groups.values()]
+def sentence(row: Row) -> str:
+    """A verdict in words, as Markdown."""
+    claim = row["claim"] if row["claim"][1].isupper() else row["claim"][0].lower() + row["claim"][1:]
+    words = {
+        REPRODUCED: f"is reproduced: {claim}",
+        CONTRADICTED: f"is contradicted: the runs rule out that {claim} by a point or more",
+        NOT_RUN: f"has not been run: nothing here says whether {claim}",
+    }.get(row["verdict"], f"is undecided: the runs do not settle whether {claim}")
+    note = f"; {row['note']}" * bool(row["note"])
+    evidence = f" The difference is {row['measured']} ({row['scale']}, {_seeds(row['seeds'])}{note})."
+    return f"**{row['id']} {words}.**" + evidence * bool(row["seeds"])
 
 
-def tally(rows: Iterable[Row]) -> str:
-    """How many claims have each verdict. The largest scale that decides a claim speaks for it."""
-    final = [([r for r in group if r["verdict"] != INCONCLUSIVE] or group)[-1] for group in by_claim(rows)]
-    counts = Counter(row["verdict"] for row in final)
-    line = ", ".join(f"{counts[v]} {v}" for v in (REPRODUCED, REFUTED, INCONCLUSIVE, NOT_RUN))
-    return f"Of {len(final)} claims: {line}."
+def tally(rows: Sequence[Row]) -> str:
+    """How many claims have each verdict."""
+    counts = Counter(row["verdict"] for row in rows)
+    order = (REPRODUCED, CONTRADICTED, UNDECIDED, NEEDS_SCALE, NOT_RUN)
+    return f"Of {len(rows)} claims: {', '.join(f'{counts[v]} {v}' for v in order if counts[v])}."
 
 
-def once(rows: Iterable[Row]) -> list[Row]:
-    """The rows for a table, in which a claim is named at its first scale only."""
-    return [row | {"source": "", "claim": ""} if i else row for group in by_claim(rows) for i, row in enumerate(group)]
-
-
-def html_summary(rows: list[Row]) -> str:
-    """A count of the verdicts, the claims that have one, and those that were not run, folded."""
-    run, waiting = ([row for row in rows if (row["verdict"] == NOT_RUN) == flag] for flag in (False, True))
-    folded = f"<details><summary>The claims that have not been run</summary>{html_table(waiting)}</details>"
-    return f"<p><b>{tally(rows)}</b></p>{html_table(run)}{folded * bool(waiting)}"
-
-
-def html_table(rows: Iterable[Row]) -> str:
-    """Judged claims as a table. A row's `link` leads from its source to its chapter."""
+def html_table(rows: Sequence[Row]) -> str:
+    """Rows as a table, with their notes and their other scales in small print."""
     body = ""
-    for row in once(rows):
-        cells = {column: html.escape(row[column]) for column in COLUMNS}
-        if "link" in row and row["source"]:
-            cells["source"] = f'<a href="{html.escape(row["link"])}">{cells["source"]}</a>'
-        cells["verdict"] = f'<span class="verdict {row["verdict"].replace(" ", "-")}">{cells["verdict"]}</span>'
-        line = "".join(f'<td class="{c}" style="text-align:left">{text}</td>' for c, text in cells.items())
-        body += f'<tr class="{"claim" if row["claim"] else "again"}">{line}</tr>'
-    head = "".join(f'<th style="text-align:left">{column.capitalize()}</th>' for column in COLUMNS)
+    for row in rows:
+        notes = (line for line in (row["note"], *(f"Also {other}" for other in row["also"])) if line)
+        verdict = row["verdict"]
+        cells = {
+            "source": html.escape(f"{row['id']}, " * row["headline"] + row["source"]),
+            "claim": html.escape(row["claim"]),
+            "measured": html.escape(row["measured"])
+            + "".join(f'<br><small class="note">{html.escape(line)}</small>' for line in notes),
+            "scale": html.escape(f"{row['scale']}, {_seeds(row['seeds'])}" * bool(row["seeds"])),
+            "verdict": f'<span class="verdict {verdict.replace(" ", "-")}">{verdict}</span>',
+        }
+        line = "".join(f'<td class="{name}" style="text-align:left">{text}</td>' for name, text in cells.items())
+        body += f'<tr class="claim">{line}</tr>'
+    head = "".join(f'<th style="text-align:left">{n}</th>' for n in ("Source", "Claim", "Measured", "Scale", "Verdict"))
     return f'<table class="claims"><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>'
+
+
+def write_csv(rows: Sequence[Row], out: TextIO) -> None:
+    """One line a claim. Its runs are separated by spaces."""
+    writer = csv.DictWriter(out, [*COLUMNS, *EXTRA], extrasaction="ignore", lineterminator="\n")
+    writer.writeheader()
+    writer.writerows(row | {"runs": " ".join(row["runs"])} for row in rows)
+
+
+def write_text(rows: Sequence[Row], out: TextIO) -> None:
+    """Each claim with its verdict, and under it the evidence."""
+    for row in rows:
+        holm = {True: ", also after Holm's correction", False: ", but not after Holm's correction"}.get(row["holm"], "")
+        holm *= row["verdict"] in (REPRODUCED, CONTRADICTED)
+        print(f"{row['id']} ({row['source']}, {row['kind']}) {row['claim']}: {row['verdict']}{holm}", file=out)
+        if row["seeds"]:
+            evidence = [row["measured"], f"{row['scale']}, {_seeds(row['seeds'])}", row["note"]]
+            print("    " + "; ".join(filter(None, evidence)), file=out)
+    print(tally(rows), file=out)

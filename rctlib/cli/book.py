@@ -1,6 +1,6 @@
 """The commands that build the book and run its notebooks."""
 
-import itertools
+import sys
 import time
 from pathlib import Path
 from typing import Annotated, Any
@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
-from rctlib.support import values
+from rctlib.support import files, values
 
 app = typer.Typer()
 
@@ -30,11 +30,12 @@ def run(
     context: typer.Context,
     notebook: Annotated[str, Argument(help="A notebook's name or file, followed by any number of: -p NAME VALUE")],
     out: Annotated[Path | None, Option(help="The executed notebook; by default a new file named after it.")] = None,
+    force: Annotated[bool, Option("--force", help="Replace --out if it exists.")] = False,
 ) -> None:
     """Run one notebook through papermill, training what is missing."""
     import yaml
 
-    from rctlib.book import notebooks
+    from rctlib.book import figures, notebooks
 
     words, parameters = context.args, dict[str, Any]()
     if len(words) % 3 or set(words[::3]) - {"-p", "--parameters"}:
@@ -45,14 +46,30 @@ def run(
         except yaml.YAMLError:
             raise ValueError(f"the value of {name} cannot be read: {text}") from None
     source = notebooks.locate(notebook)
-    names = (Path(f"{source.stem}{f'-{n}' * (n > 1)}.ipynb") for n in itertools.count(1))
-    out = out or next(name for name in names if not name.exists())
-    if out.resolve() == source.resolve() or out.suffix != ".ipynb":
+    if out and (out.resolve() == source.resolve() or out.suffix != ".ipynb"):
         raise ValueError(f"--out must be an .ipynb file other than the notebook itself; got {out}")
     began = time.time()
-    notebooks.execute(source, out, parameters)
+    with files.claim(out, force) if out else files.claim_new(Path(f"{source.stem}.ipynb")) as out:
+        notebooks.execute(source, out, parameters)
+        figures.portable(out)
     print(f"Wrote {out}")
     _fail_on_failures(began)
+
+
+@app.command()
+def claims(csv: Annotated[bool, Option("--csv", help="One row a claim, with the ids of its runs.")] = False) -> None:
+    """Judge every claim on the stored runs."""
+    from rctlib.book import notebooks, verdicts
+
+    (verdicts.write_csv if csv else verdicts.write_text)(notebooks.claims(), sys.stdout)
+
+
+@app.command()
+def record(notebook: str) -> None:
+    """Run a chapter that needs data, and keep its outputs for the book."""
+    from rctlib.book import recorded
+
+    print(f"Wrote {recorded.refresh(notebook)}")
 
 
 def _fail_on_failures(since: float) -> None:

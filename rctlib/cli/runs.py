@@ -30,8 +30,7 @@ def plan(
     if clear:
         print(f"Cleared {store.clear(profile)} planned runs. Their checkpoints are kept.")
         return
-    notebooks.plan(name)
-    wanted = store.planned(name)
+    wanted = notebooks.wanted(name)
     todo, clock = store.missing([*wanted, *store.planned(name)]), cost.Clock(store)
     for spec in todo:
         print(f"{spec.id:24} {cost.duration(clock.seconds(spec)):>8}  {listing.describe(spec.to_json())}")
