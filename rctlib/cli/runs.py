@@ -68,11 +68,14 @@ def work(
         print("Nothing is planned. `rct plan` finds the missing runs.")
         return
     print(f"{len(todo)} runs, {cost.Clock(store).total(todo)}.", flush=True)
+    counted = {record["id"] for record in store.records()}
     if scheduler:
         well = cluster.work(store, scheduler, profile, deadline=deadline)
     else:
         well = worker.work(store, profile, deadline=deadline, jobs=jobs, threads=threads)
     print(f"{len(store.missing(store.planned(profile)))} runs are left.")
+    if stale := counted - {record["id"] for record in store.records()}:
+        print(f"{len(stale)} stored runs used labels or weights that have now changed. `rct plan` queues them again.")
     if not well:
         raise ValueError("some runs failed; `rct results` lists their causes")
 

@@ -30,7 +30,7 @@ def _run(
 def work(store: Store, address: str, profile: str | None = None, *, deadline: float = math.inf) -> bool:
     """Train the planned runs on the workers of the scheduler at `address`. Says whether all went well."""
     try:
-        from distributed import Client, as_completed
+        from distributed import Client, KilledWorker, as_completed
     except ImportError as error:
         raise ImportError('Dask is an optional extra: pip install ".[cluster]" in a clone') from error
 
@@ -61,7 +61,11 @@ def work(store: Store, address: str, profile: str | None = None, *, deadline: fl
             for future in as_completed(futures.values()):
                 spec, failure = specs[future.key], store.failures().get(specs[future.key].id)
                 if future.status == "error":
-                    worker.note_failure(store, spec, future.exception())
+                    if isinstance(cause := future.exception(), KilledWorker):
+                        cause = RuntimeError(
+                            "its workers were killed; start them with --memory-limit 0, or a higher one"
+                        )
+                    worker.note_failure(store, spec, cause)
                     well = False
                 elif failure and failure["time"] >= since:
                     print(f"{spec.id} ({spec.name}) failed: {failure['cause']}", flush=True)
