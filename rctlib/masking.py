@@ -1,14 +1,16 @@
 """The usual signs that a model's gradients are masked, so that gradient attacks overrate it."""
 
 from dataclasses import dataclass
+from functools import partial
 
-import torch
 from torch import Tensor, nn
 
-from rctlib import attacks, evaluate, losses
-from rctlib.fastpath import Runner
+from rctlib import attacks, evaluate
+from rctlib.evaluate import blackbox, diagnosis, inputs
+from rctlib.evaluate.inputs import Images
+from rctlib.evaluate.scores import correct
 from rctlib.stats import Accuracy
-from rctlib.support import seeds, tensors, values
+from rctlib.support import seeds, values
 from rctlib.support.tensors import Array
 
 TOLERANCE = 0.02  # differences up to this share of the images are not a sign
@@ -38,35 +40,23 @@ class Report:
         return "\n".join([*lines, f"Signs of masked gradients: {'; '.join(self.signs) or 'none'}"])
 
 
-def _random_search(runner: Runner, x: Tensor, y: Tensor, eps: float, queries: int) -> Tensor:
-    """Push random patches to a corner of the ball, keeping each that lowers the margin. Uses no gradient."""
-    best, margin = x.clone(), losses.margin(runner.logits(x), y)
-    for query in range(queries):
-        if not len(left := (margin > 0).nonzero()[:, 0]):
-            break
-        patch = torch.ones_like(x[left], dtype=torch.bool)
-        for axis in range(2, x.ndim):
-            along = torch.linspace(0, 1, x.shape[axis], device=x.device).view(-1, *[1] * (x.ndim - 1 - axis))
-            centre = attacks.each(torch.rand(len(left), device=x.device), x)
-            patch &= (along - centre).abs() <= max(1 / x.shape[axis], 0.4 * (1 - query / queries) ** 2)
-        signs = torch.randn(len(left), x.shape[1], *[1] * (x.ndim - 2), device=x.device).sign()
-        trial = torch.where(patch, (x[left] + eps * signs).clamp(0, 1), best[left])
-        now = losses.margin(runner.logits(trial), y[left])
-        better = now <= margin[left]
-        best[left[better]], margin[left[better]] = trial[better], now[better]
-    return margin > 0
-
-
-def check(model: nn.Module, x: Array, y: Array, *, eps: float, queries: int = 300, seed: int = 0) -> Report:
+def check(
+    model: nn.Module, x: Images, y: Array | None = None, *, eps: float, queries: int = 300, seed: int = 0
+) -> Report:
     """Attack in L∞ with PGD-20, with FGSM, with `queries` rounds of random search, and with PGD-50 at ε = 1."""
-    eps, images = values.radius("eps", eps), tensors.pixels(tensors.images(x))
-    many = evaluate.robust_accuracy(model, images, y, eps=eps, attack="pgd-20", seed=seed)
-    runner = Runner(model, images)
-    images, labels = runner.prepare(images), tensors.labels(y, len(images)).to(runner.device)
-    clean, stepped = (
-        runner.logits(z).argmax(1) == labels for z in (images, attacks.fgsm(model, images, labels, eps=eps))
-    )
+    eps, queries = values.radius("eps", eps), values.count("queries", queries)
+    runner, images, labels = inputs.labelled(model, x, y)
+    images = runner.prepare(images)
     with seeds.seeded(seed, device=runner.device):
-        searched = _random_search(runner, images, labels, eps, values.count("queries", queries))
-    unbounded = evaluate.robust_accuracy(model, images, labels, eps=1, attack="pgd-50", seed=seed)
-    return Report(many, evaluate.share(clean & stepped, "fgsm"), evaluate.share(searched, "random search"), unbounded)
+        clean = correct(runner.logits(images), labels)
+
+        def left(points: Tensor, attack: str) -> Accuracy:
+            return evaluate.share(clean & correct(runner.logits(points), labels), attack)
+
+        searched = left(blackbox.squares(runner.logits, images, labels, images, eps, "linf", queries), "random search")
+        with runner.frozen() as f:
+            if not diagnosis.has_gradient(f, images[: runner.chunk]):  # then a gradient attack cannot move
+                return Report(left(images, "pgd-20"), left(images, "fgsm"), searched, left(images, "pgd-50"))
+        stepped = left(attacks.fgsm(model, images, labels, eps=eps), "fgsm")
+    pgd = partial(evaluate.robust_accuracy, model, images, labels, seed=seed)
+    return Report(pgd(eps=eps, attack="pgd-20"), stepped, searched, pgd(eps=1, attack="pgd-50"))

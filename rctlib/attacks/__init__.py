@@ -1,4 +1,4 @@
-"""FGSM and PGD. The perturbation and its projection stay in fp32."""
+"""FGSM and PGD. The perturbation and its projection stay in fp32 or better, whatever the model's precision."""
 
 from collections.abc import Callable
 from contextlib import nullcontext
@@ -12,6 +12,10 @@ from rctlib.support import seeds, tensors, values
 
 Objective = Callable[[Tensor], Tensor]  # logits to one loss for each image
 Radius = float | Tensor
+
+
+class NoGradient(ValueError):
+    """The model's output does not depend on its input in a way that autograd can follow."""
 
 
 def each(value: Tensor, x: Tensor) -> Tensor:
@@ -56,7 +60,10 @@ def gradient(f: Forward, objective: Objective, point: Tensor) -> tuple[Tensor, T
         loss = objective(logits)
         grad = torch.autograd.grad(loss.sum(), point, allow_unused=True)[0] if loss.requires_grad else None
     if grad is None:
-        raise ValueError("the model's output has no gradient with respect to its input, so it cannot be attacked")
+        raise NoGradient(
+            "the model's output has no gradient with respect to its input, which this attack needs. "
+            "The default attack of evaluate.robust_accuracy goes on without one"
+        )
     return grad.nan_to_num_(0), loss.detach(), logits.detach()
 
 
@@ -95,7 +102,8 @@ def pgd(
     `norm` is `"linf"` or `"l2"`, and `step_size` defaults to 2.5·eps/steps. Over several
     `restarts` each image keeps its worst result: a mistake first, then the highest loss.
     The model is attacked in eval mode and left as it was. Without a `seed`, the start
-    comes from PyTorch's global generator.
+    comes from PyTorch's global generator. Images in half precision come back as float32,
+    because their own type is too coarse to stay in the ball.
     """
     eps, steps = values.radius("eps", eps, norm), values.count("steps", steps)
     size = 2.5 * eps / steps if step_size is None else values.radius("step_size", step_size, norm)
@@ -111,11 +119,11 @@ def pgd(
         points = [ascend(f, loss, x, start, eps, steps, size, norm) for start in starts]
         if restarts == 1:
             return points[0]
-        harm = [loss(z).double() + 1e9 * z.argmax(1).ne(y) for z in map(runner.logits, points)]
+        harm = [loss(z).cpu().double() + 1e9 * z.argmax(1).ne(y).cpu() for z in map(runner.logits, points)]
         return torch.stack(points)[torch.stack(harm).argmax(0), torch.arange(len(x))]
 
     with runner.frozen() as f, nullcontext() if seed is None else seeds.seeded(seed, device=runner.device):
-        out = torch.empty_like(x)
+        out = torch.empty_like(x, dtype=torch.promote_types(x.dtype, torch.float32))
         for images, labels, result in zip(*(t.split(runner.chunk) for t in (x, y, out)), strict=True):
             result.copy_(attack(f, runner.prepare(images), labels.to(runner.device, copy=True)))
     return out

@@ -9,21 +9,58 @@ from torch.nn import functional as F
 
 from rctlib import attacks, losses
 from rctlib.attacks import each
+from rctlib.evaluate.scores import correct
 from rctlib.fastpath import Forward, Runner
 
 State = dict[str, Tensor]  # one row for each image that still stands
 Loss = Callable[[Tensor, Tensor], Tensor]  # logits and the images' positions in the search
 
+GRADIENT_DRAWS, VERDICT_DRAWS = 8, 32  # of a randomised model
+GPU_INTERVAL = 8  # the most steps between two looks at which images are broken; each look waits for the card
+
+
+def interval(device: torch.device) -> int:
+    """The most steps that a broken image may stay in a search."""
+    return 1 if device.type == "cpu" else GPU_INTERVAL
+
+
+def right(runner: Runner, x: Tensor, y: Tensor, luck: Tensor | None) -> Tensor:
+    """Whether the model is right at each point.
+
+    A randomised model must be right in more than the share `luck` of fresh draws. That is uniform over
+    the images, so the mean verdict is the expected accuracy, and a point tried twice gets no second toss.
+    """
+    if luck is None:
+        return correct(runner.logits(x), y)
+    return torch.stack([correct(runner.logits(x), y) for _ in range(VERDICT_DRAWS)]).float().mean(0) > luck
+
 
 class Search:
     """One attack on images that are classified correctly when clean.
 
-    Gradients may come from the fast path. Whether a point is a mistake is decided in fp32.
+    Gradients come from `f`: the fast path, or a `surrogate`. Whether a point is a mistake is decided by the
+    model itself, in full precision. A model that comes with `luck` is randomised: see `right`.
     """
 
-    def __init__(self, runner: Runner, f: Forward, x: Tensor, y: Tensor, clean: Tensor, eps: float, norm: str) -> None:
-        self.runner, self.f, self.y, self.clean, self.eps, self.norm = runner, f, y, clean, eps, norm
-        self.scale = clean.std(1).clamp(min=1e-30)
+    def __init__(
+        self,
+        runner: Runner,
+        f: Forward,
+        x: Tensor,
+        y: Tensor,
+        clean: Tensor,
+        eps: float,
+        norm: str,
+        luck: Tensor | None = None,
+        surrogate: bool = False,
+    ) -> None:
+        self.runner, self.f, self.y, self.clean, self.eps, self.norm, self.luck = runner, f, y, clean, eps, norm, luck
+        self.scale = clean.nan_to_num(0, 0, 0).std(1).clamp(min=1e-30)
+        # The margin, in those units, below which `f` leaves a doubt. A randomised model is judged at the end only.
+        rounds = runner.bf16 or runner.dtype != runner.precision or runner.device.type == "cuda"
+        self.doubt = -math.inf if luck is not None else math.inf if surrogate else 0.01 * rounds
+        self.standing, self.probes = torch.ones_like(y, dtype=torch.bool), 0
+        self.unchecked: list[tuple[Tensor, Tensor]] = []  # points and their margins, since the last look
         start = attacks.uniform_start(x, eps, norm)
         self.state: State = {"index": torch.arange(len(x), device=x.device), "x": x, "point": start}
 
@@ -41,31 +78,53 @@ class Search:
         pairs = torch.cat([self.y[:, None], rivals], 1)
         return lambda logits, index: logits.gather(1, pairs[index]).diff()[:, 0] / self.scale[index]
 
-    def drop_broken(self, suspects: Tensor) -> bool:
-        """Drop those of the suspects whose current point is a mistake. Say whether any image stands."""
-        s = self.state
-        logits = self.runner.logits(s["point"][suspects])
-        broken = suspects[(logits.argmax(1) != self.y[s["index"][suspects]]) | logits.isnan().any(1)]
-        if len(broken):
-            keep = torch.ones_like(s["index"], dtype=torch.bool).index_fill_(0, broken, False)
-            s.update({name: rows[keep] for name, rows in s.items()})
-        return len(s["index"]) > 0
+    def drop_broken(self) -> bool:
+        """Drop the images that have met a mistake since the last look. Say whether any is left."""
+        s, (points, margins) = self.state, map(torch.stack, zip(*self.unchecked, strict=True))
+        self.unchecked.clear()
+        suspect, mistakes = ~(margins > self.doubt), torch.zeros_like(s["index"])
+        lowest = torch.arange(len(margins), device=margins.device)[:, None] == margins.argmin(0)
+        for chosen in (lowest, ~lowest)[: len(margins)]:  # an image's worst point mostly settles it
+            step, row = (suspect & chosen & (mistakes == 0)).nonzero().T
+            if len(row):
+                index = s["index"][row]
+                luck = None if self.luck is None else self.luck[index]
+                mistakes.index_add_(0, row, (~right(self.runner, points[step, row], self.y[index], luck)).long())
+        self.standing[s["index"]] = mistakes == 0
+        return self.keep(mistakes == 0)
 
-    def probe(self, loss: Loss) -> bool:
-        """Take the loss and its gradient at the current points, and drop the broken images."""
+    def keep(self, wanted: Tensor) -> bool:
+        """Go on with these images only. Say whether there are any."""
+        if len(kept := wanted.nonzero()[:, 0]) < len(wanted):
+            self.state.update({name: rows[kept] for name, rows in self.state.items()})
+        return len(kept) > 0
+
+    def gradient(self, loss: Loss) -> tuple[Tensor, ...]:
+        """The loss's gradient at the current points, its value, and the logits, for one draw."""
         s, parts = self.state, []
-        for chunk in self.runner.chunks(n := len(s["index"])):
+        for chunk in self.runner.chunks(n := len(s["index"]), self.y.device):
             objective = lambda logits, index=s["index"][chunk]: loss(logits, index)  # noqa: E731
             parts.append(attacks.gradient(self.f, objective, s["point"][chunk]))
-        s["grad"], s["loss"], logits = (torch.cat(column)[:n] for column in zip(*parts, strict=True))
-        rounding = 0.01 * self.scale[s["index"]] * self.runner.bf16
-        safe = losses.margin(logits, self.y[s["index"]]) > rounding
-        return self.drop_broken((~safe).nonzero()[:, 0])
+        return tuple(torch.cat(column)[:n] for column in zip(*parts, strict=True))
+
+    def probe(self, loss: Loss) -> bool:
+        """Take the expected loss and its gradient, and drop broken images if that is due. Say whether any is left."""
+        s, found = self.state, self.gradient(loss)
+        for draw in range(2, 2 if self.luck is None else GRADIENT_DRAWS + 1):
+            found = tuple(mean.lerp(new, 1 / draw) for mean, new in zip(found, self.gradient(loss), strict=True))
+        s["grad"], s["loss"], logits = found
+        self.unchecked.append((s["point"], losses.margin(logits, self.y[s["index"]]) / self.scale[s["index"]]))
+        self.probes += 1
+        # Most images break early, so the looks come after 2, 4, 8, 16, 24, … steps.
+        due = len(self.unchecked) >= min(interval(self.y.device), max(2, self.probes / 2))
+        return self.drop_broken() if due else True
 
     def survivors(self) -> Tensor:
         """Positions of the images that withstood every point, the last included."""
-        self.drop_broken(torch.arange(len(self.state["index"]), device=self.y.device))
-        return self.state["index"]
+        if len(point := self.state["point"]):
+            self.unchecked.append((point, point.new_full((len(point),), -math.inf)))
+            self.drop_broken()
+        return self.standing.nonzero()[:, 0]
 
     def stepped(self, size: float | Tensor) -> Tensor:
         """The current points after one projected step."""
@@ -85,7 +144,7 @@ class Search:
         """Auto-PGD (Croce and Hein, 2020): momentum, and a step that halves when progress stalls."""
         s = self.state
         if not self.probe(loss):
-            return s["index"]
+            return self.survivors()
         s |= {"previous": s["point"], "size": torch.full_like(s["loss"], 2 * self.eps)}
         s |= {f"best_{name}": s[name] for name in ("point", "grad", "loss")}
         s |= {"gains": torch.zeros_like(s["loss"]), "reviewed_loss": torch.full_like(s["loss"], -math.inf)}
@@ -96,7 +155,7 @@ class Search:
             s |= {"previous": s["point"], "point": attacks.project(point, s["x"], self.eps, self.norm)}
             s["last_loss"] = s["loss"]
             if not self.probe(loss):
-                return s["index"]
+                return self.survivors()
             s["gains"] = s["gains"] + (s["loss"] > s["last_loss"])
             better = s["loss"] > s["best_loss"]
             for name in ("point", "grad", "loss"):

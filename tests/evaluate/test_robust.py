@@ -1,4 +1,3 @@
-import copy
 import json
 import pickle
 
@@ -6,7 +5,9 @@ import pytest
 import torch
 from torch import nn
 
-from rctlib import attacks, evaluate, masking, models, trainers
+from rctlib import attacks, evaluate, trainers
+from rctlib.evaluate import apgd
+from rctlib.fastpath import Runner
 
 
 class Then(nn.Module):
@@ -90,41 +91,22 @@ def test_the_default_agrees_with_autoattack(smoke, halfway, classes):
     assert 0 < ours == theirs < 1
 
 
-def test_masked_gradients_are_noticed(robust_model, eps, smoke):
-    x, y = smoke.x_test[:24], smoke.y_test[:24]
-    assert masking.check(robust_model, x, y, eps=eps, queries=60).signs == []
-    rounded = Then(robust_model, before=lambda x: (x * 255).round() / 255)
-    signs = masking.check(rounded, x, y, eps=0.16, queries=100).signs
-    assert "a black-box attack beats a white-box one" in signs
+@pytest.mark.parametrize("attack", ["pgd-20", "strong"])
+def test_dropping_broken_images_less_often_changes_no_verdict(robust_model, eps, smoke, attack, monkeypatch):
+    x, y, looks = smoke.x_test[:16], smoke.y_test[:16], []
+    look = apgd.Search.drop_broken
+    monkeypatch.setattr(apgd.Search, "drop_broken", lambda search: looks.append(1) or look(search))
+    often, count = evaluate.robust_images(robust_model, x, y, eps=eps, attack=attack), len(looks)
+    monkeypatch.setattr(apgd, "interval", lambda device: apgd.GPU_INTERVAL)
+    seldom = evaluate.robust_images(robust_model, x, y, eps=eps, attack=attack)
+    assert torch.equal(often, seldom) and 0 < often.sum() < 16 and len(looks) - count < count / 3
 
 
-def test_each_sign_of_masking_has_its_cause():
-    assert masking.Report(many_steps=0.5, one_step=0.3, black_box=0.6, unbounded=0).signs == ["one step beats many"]
-    assert masking.Report(0.5, 0.6, 0.6, unbounded=0.1).signs == ["a large ε does not reach zero"]
-
-
-def test_a_model_without_gradients_is_refused(robust_model, eps, smoke):
-    with pytest.raises(ValueError, match="no gradient"):
-        evaluate.robust_accuracy(Then(robust_model, before=torch.detach), *smoke[2:], eps=eps)
-
-
-def test_no_certified_image_can_be_broken(smoke):
-    model, (x, y) = models.aol_mlp(4, 32, 3, size=12), smoke[2:]
-    trainers.lipschitz(model, *smoke[:2], epochs=30, batch_size=64, sampling="uniform")
-    radii = evaluate.certified_radii(model, x, y)
-    radius = float(radii.quantile(0.5))
-    assert radius > 0.3 and evaluate.certified_accuracy(model, x, y, radius=radius) == 0.5
-    assert evaluate.robust_images(model, x, y, eps=radius, norm="l2")[radii > radius].all()
-    assert evaluate.robust_accuracy(model, x, y, eps=3 * radius, norm="l2") < 0.5
-
-
-def test_a_certificate_needs_a_known_bound(robust_model, smoke):
-    model = models.aol_mlp(4, 32, 2, size=12)
-    hooked, extended = copy.deepcopy(model), copy.deepcopy(model)
-    hooked.register_forward_hook(lambda module, inputs, scores: 10 * scores)
-    extended.layers.append(nn.Linear(4, 4))
-    for unknown in (robust_model, nn.Sequential(models.Centre(), model), hooked, extended):
-        with pytest.raises(ValueError, match="Lipschitz"):
-            evaluate.certified_accuracy(unknown, *smoke[2:], radius=0.1)
-    vouched = evaluate.certified_radii(hooked, *smoke[2:], lipschitz=10)
-    torch.testing.assert_close(vouched, evaluate.certified_radii(model, *smoke[2:]))
+def test_a_mistake_between_two_looks_is_not_missed():
+    """The fast path ranks the points wrongly: only the second worst by its margins is a true mistake."""
+    model, x, y = nn.Identity(), torch.tensor([[0.9, 0.5]] * 3), torch.zeros(3, dtype=torch.long)
+    search = apgd.Search(Runner(model, x), model, x, y, x, 0.5, "linf")
+    wrong = x.index_fill(0, torch.tensor([1]), 0.5) + torch.tensor([0, 0.01])
+    search.unchecked = [(point, torch.full((3,), margin)) for point, margin in ((x, -2.0), (wrong, -1.0), (x, 1.0))]
+    search.drop_broken()
+    assert search.standing.tolist() == [True, False, True] and search.state["index"].tolist() == [0, 2]

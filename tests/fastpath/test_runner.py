@@ -1,7 +1,10 @@
+import copy
+
 import pytest
 import torch
 from torch import nn
 from torch.nn import functional as F
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from rctlib import attacks, evaluate, losses, models
 from rctlib.fastpath import Runner
@@ -109,3 +112,65 @@ def test_weights_of_a_wrapped_model_load_into_a_plain_one(wrap, robust_model, tm
     plain = models.cnn13(4, 8)
     plain.load_state_dict(weights.load(tmp_path / "w")[0], strict=True)
     torch.testing.assert_close(plain.state_dict(), robust_model.cpu().state_dict(), atol=0, rtol=0)
+
+
+class Layouts(TorchDispatchMode):
+    """The strides that reach each strided 1×1 convolution."""
+
+    def __init__(self):
+        super().__init__()
+        self.seen = []
+
+    def __torch_dispatch__(self, func, types, args=(), kwargs=None):
+        if func is torch.ops.aten.convolution.default and args[1].shape[2:] == (1, 1):
+            self.seen += [t.stride() == torch.empty(t.shape).stride() for t in args[:2]]
+        return func(*args, **(kwargs or {}))
+
+
+@pytest.mark.parametrize("wrapped", [False, True])
+def test_the_guard_holds_for_a_module_that_is_already_channels_last(wrapped, smoke):
+    plain = models.resnet10(4, 4)
+    model = copy.deepcopy(plain).to(memory_format=torch.channels_last)
+    runner = Runner(nn.Sequential(nn.Identity(), model) if wrapped else model, smoke.x_test, training=True, fast=False)
+    with Layouts() as layouts:
+        logits = runner(smoke.x_test)
+    assert layouts.seen[:4] == [True] * 4  # of the two shortcuts with fewer than 16 channels
+    found, expected = (
+        torch.autograd.grad(F.cross_entropy(z, smoke.y_test), m[6].shortcut[0].weight)
+        for z, m in ((logits, model), (plain(smoke.x_test), plain))
+    )
+    assert cosine(found, expected) > 0.9999
+
+
+def test_a_network_with_silu_is_folded(smoke):
+    def layer(inputs):
+        return nn.Sequential(nn.Conv2d(inputs, 4, 3, padding=1), nn.BatchNorm2d(4), nn.SiLU())
+
+    model = nn.Sequential(layer(3), models.Residual(layer(4), nn.Sequential()), models.GlobalMean(), nn.Linear(4, 4))
+    runner = Runner(model, smoke.x_test)
+    with runner.frozen() as f:
+        torch.testing.assert_close(f(smoke.x_test), model(smoke.x_test), atol=0.05 if runner.bf16 else 1e-5, rtol=0)
+    assert runner.ours and runner.foldable
+
+
+def test_training_a_module_that_changes_its_input_leaves_the_images_alone(smoke):
+    model, x = nn.Sequential(nn.SiLU(inplace=True), *models.cnn13(4, 4)), smoke.x_test.clone()
+    runner = Runner(model, x, training=True)
+    runner(x).square().sum().backward()
+    assert torch.equal(x, smoke.x_test) and model[2].weight.grad.any()
+
+
+def test_probabilities_are_trained_as_logits(smoke):
+    model = nn.Sequential(nn.Flatten(), nn.Linear(432, 4))
+    logits = Runner(nn.Sequential(model, nn.Softmax(1)), smoke.x_test, training=True, fast=False)(smoke.x_test)
+    torch.testing.assert_close(logits, model(smoke.x_test).log_softmax(1))
+
+
+def test_the_gpu_batch_follows_the_images_the_card_and_the_model(monkeypatch):
+    def batch(gigabytes, size, model=None):
+        monkeypatch.setattr(hardware, "gpu_memory", lambda device: gigabytes * 2**30)
+        return Runner(model or models.resnet10(4, 2), torch.rand(2, 3, size, size)).chunk
+
+    assert (batch(80, 32), batch(80, 224), batch(8, 32), batch(1, 400)) == (1024, 64, 256, 1)
+    enlarging = nn.Sequential(nn.Upsample(256), *models.resnet10(4, 16))
+    assert batch(80, 12, enlarging) < batch(80, 12) == 1024

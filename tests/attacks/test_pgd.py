@@ -64,7 +64,7 @@ def test_restarts_never_weaken_the_attack(robust_model, smoke):
 class Fragile(nn.Sequential):
     def forward(self, x):
         if x.requires_grad:
-            raise RuntimeError("no")
+            raise ZeroDivisionError("no")
         return super().forward(x)
 
 
@@ -83,7 +83,7 @@ def test_an_attack_leaves_the_model_as_it_was(attack, training, kind, smoke):
 
     before = snapshot()
     if kind is Fragile:
-        with pytest.raises(RuntimeError, match="no"):
+        with pytest.raises(ZeroDivisionError, match="no"):
             attack(model, smoke.x_test[:8], smoke.y_test[:8], eps=0.1)
     else:
         attack(model, smoke.x_test[:8], smoke.y_test[:8], eps=0.1)
@@ -102,3 +102,18 @@ def test_wrong_ranges_are_refused(attack):
         attack(model, x, y, eps=-0.1)
     with pytest.raises(ValueError, match="2 classes"):
         attack(model, x, y + 1, eps=0.1)
+
+
+@pytest.mark.parametrize("norm", ["linf", "l2"])
+@pytest.mark.parametrize("images", [torch.float32, torch.bfloat16, torch.float16], ids=str)
+@pytest.mark.parametrize("weights", [torch.bfloat16, torch.float16, torch.float64], ids=str)
+def test_the_arithmetic_follows_neither_the_model_nor_the_images(weights, images, norm):
+    model, x, y, worst = linear()
+    model[1].weight.data *= 0.01
+    model[1].bias.data[0] += 12  # so sure that the loss's gradient is below the range of fp16
+    x, y, worst = x[::2].to(images), y[::2], worst[::2]
+    found = attacks.pgd(model.to(weights), x, y, eps=0.003, steps=40, step_size=0.0005, norm=norm)
+    moved = (found - x.float()).flatten(1)
+    distance = moved.norm(torch.inf if norm == "linf" else 2, dim=1)
+    assert found.dtype == torch.float32 and 0.0029 < distance.min() <= distance.max() <= 0.003 + 1e-6
+    assert F.cosine_similarity(moved, attacks.direction(worst, norm).flatten(1)).min() > 0.95
