@@ -22,9 +22,12 @@ class Data(NamedTuple):
     y_test: Tensor
 
 
+ADDED: dict[str, Data] = {}  # see `custom.dataset`
+
+
 def load(name: str) -> Data:
-    """Load `cifar10`, `svhn`, `svhn-sample`, `smoke` or `moons`, downloading on first use."""
-    return _load(values.choice("data", name, catalogue.DATA), files.data_folder())
+    """Load `cifar10`, `svhn`, `svhn-sample`, `smoke`, `moons` or an added data set, downloading on first use."""
+    return ADDED.get(name) or _load(values.choice("data", name, catalogue.DATA), files.data_folder())
 
 
 @lru_cache(maxsize=2)

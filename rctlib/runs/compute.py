@@ -1,18 +1,20 @@
 """Turn each kind of spec into calls of the library, and those into metrics and curves."""
 
 import math
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from rctlib import annotators, catalogue, data, evaluate, losses, models, trainers
 from rctlib.augment import ShiftFlip
-from rctlib.runs import artefacts, outcomes
+from rctlib.runs import artefacts, given, networks, outcomes
 from rctlib.runs.spec import Annotator, Evaluation, Mining, Robust, Spec, SplitRun
 from rctlib.runs.store import WEIGHTS, Record, Store
-from rctlib.support import hardware, seeds, weights
+from rctlib.support import additions, hardware, seeds, tensors, weights
 from rctlib.support.settings import Settings
 
 MONITOR = 1000  # test images on which co-training's total variation is measured
@@ -35,10 +37,6 @@ def _training(spec: SplitRun, shared: type[Settings]) -> dict[str, Any]:
     return spec.settings(shared) | {"seed": spec.seed, "augment": augment, "fast": entry.size > 0}
 
 
-def _network(spec: SplitRun) -> nn.Module:
-    return models.build(spec.network, catalogue.DATA[spec.data].classes, spec.width, spec.dropout)
-
-
 def _status(predictions: Tensor, y: Tensor) -> str:
     return "collapsed" if evaluate.collapsed(predictions, y) else "ok"
 
@@ -56,18 +54,31 @@ def _boundaries(spec: SplitRun, *networks: nn.Module | None) -> dict[str, list[f
     return {name: column.tolist() for name, column in picture.items()}
 
 
-def _annotator(spec: Annotator, store: Store) -> Record:
-    (x, y), (x_pool, y_pool), (x_test, y_test) = parts(spec)
+def _annotation(spec: Annotator, x: Tensor, y: Tensor, x_pool: Tensor, x_test: Tensor) -> annotators.Annotation:
+    if isinstance(spec.method, given.Given):
+        return spec.method.of(data.split(data.load(spec.data).y_train, spec.labelled, seed=spec.seed)[1][: spec.pool])
     result = annotators.annotate(
         spec.method,
         x,
         y,
         x_pool,
-        model=partial(_network, spec),
+        model=partial(networks.build, spec),
         x_monitor=x_test[:MONITOR],
         measure_every=math.ceil(spec.updates / 25),
         **_training(spec, annotators.Training),
     )
+    if not isinstance(result, annotators.Annotation):
+        raise ValueError(f"{spec.name}'s label() must return an Annotation, such as task.annotation(f, curves)")
+    classes, p = catalogue.DATA[spec.data].classes, result.probabilities.detach().float().cpu()
+    labels = tensors.labels(result.labels, spec.pool, classes, f"{spec.name}'s labels").cpu()
+    if p.ndim != 2 or len(p) != spec.pool or p.shape[1] > classes or not given.sum_to_one(p).all():
+        raise ValueError(f"{spec.name}'s probabilities must be {spec.pool}×{classes}, each row summing to 1")
+    return replace(result, labels=labels, probabilities=F.pad(p, (0, classes - p.shape[1])))
+
+
+def _annotator(spec: Annotator, store: Store) -> Record:
+    (x, y), (x_pool, y_pool), (x_test, y_test) = parts(spec)
+    result = _annotation(spec, x, y, x_pool, x_test)
     each, boundaries = {"accuracy": result.labels == y_pool}, _boundaries(spec, result.model, result.peer)
     if result.model is not None:
         logits = evaluate.predict(result.model.to(hardware.default_device()), x_test)
@@ -89,7 +100,7 @@ def _robust(spec: Robust, store: Store) -> Record:
         labels, probabilities = artefacts.load_labels(store, spec.labels)
     targets = torch.cat([torch.eye(classes)[y], probabilities] if spec.soft else [y, labels])
     with seeds.seeded(spec.seed, "network"):
-        model = _network(spec).to(hardware.default_device())
+        model = networks.build(spec).to(hardware.default_device())
     trained = trainers.adversarial(
         model,
         torch.cat([x, x_pool]),
@@ -136,6 +147,9 @@ def _mining(spec: Mining, store: Store) -> Record:
     else:
         chosen, _ = data.split(y, spec.images, seed=spec.seed)
         x, y, truth = x[chosen], y[chosen], y[chosen]
+    # The network takes squares. A constant margin changes no distance, so the certificates hold without it.
+    margin = (0, entry.size - entry.shape[2], 0, entry.size - entry.shape[1])
+    x, x_test = F.pad(x, margin, value=128), F.pad(x_test, margin, value=128)
     model = models.aol_mlp(entry.classes, spec.width, spec.depth, size=entry.size).to(hardware.default_device())
     trained = trainers.lipschitz(model, x, y, seed=spec.seed, **spec.settings(trainers.Sampling))
     assert trained.draws is not None
@@ -159,6 +173,8 @@ def _mining(spec: Mining, store: Store) -> Record:
 def compute(spec: Spec, store: Store) -> Record:
     """Carry out one run whose parent has finished. Returns its status, metrics and curves."""
     kinds: dict[str, Any] = {"annotator": _annotator, "robust": _robust, "evaluation": _evaluation, "mining": _mining}
-    record: Record = kinds[spec.kind](spec, store)
+    additions.require(spec.uses)
+    with additions.running():
+        record: Record = kinds[spec.kind](spec, store)
     record["curves"] = {name: [round(value, 5) for value in curve] for name, curve in record["curves"].items()}
     return record

@@ -5,8 +5,9 @@ from typing import Any
 
 from rctlib import catalogue, trainers
 from rctlib.annotators import Method
+from rctlib.runs import given
 from rctlib.runs.spec import Annotator, Evaluation, Mining, Robust
-from rctlib.support import values
+from rctlib.support import additions, values
 
 PAPER_STEP = 0.003  # the step of the paper's test attacks
 RECIPE: dict[str, Any] = {"trades_lambda": 6, "soft": True, "labelled_share": 0.25, "average": 0.99, "keep_best": True}
@@ -52,14 +53,34 @@ class Profile:
     toy_updates: int = 1000
 
     def source(self, dataset: str) -> Source:
-        """The stand-in for `"cifar"` or `"svhn"`."""
-        return self.cifar if values.choice("dataset", dataset, ("cifar", "svhn")) == "cifar" else self.svhn
+        """The stand-in for `"cifar"` or `"svhn"`. An added data set gets CIFAR's schedules, and its split in proportion."""
+        if values.choice("dataset", dataset, self.datasets()) in ("cifar", "svhn"):
+            return self.cifar if dataset == "cifar" else self.svhn
+        s, entry = self.cifar, catalogue.DATA[dataset]
+        ratio = entry.train / catalogue.DATA[s.data].train
+        labelled = min(max(round(ratio * s.labelled), 2 * entry.classes), entry.train - 1)
+        pools = {min(max(1, round(ratio * pool)), entry.train - labelled) for pool in s.pools}
+        return replace(s, data=dataset, labelled=labelled, pools=tuple(sorted(pools)))
+
+    def datasets(self) -> tuple[str, ...]:
+        """The paper's data sets, and the added ones."""
+        return "cifar", "svhn", *additions.names("data")
+
+    def losses(self) -> tuple[str, ...]:
+        """The paper's robust losses, and the added ones."""
+        return "madry", "trades", *additions.names("loss")
+
+    def networks(self) -> tuple[str, ...]:
+        """The paper's networks, and the added ones."""
+        return "cnn13", "resnet10", *additions.names("network")
 
     def annotators(self, dataset: str) -> tuple[str, ...]:
         """The annotators to compare. `pretrained` is for photographs, and needs a download that `smoke` must not."""
-        photographs = self.source(dataset).data == "cifar10"
+        data = self.source(dataset).data
         names = dict.fromkeys([*catalogue.PAPER_ANNOTATORS, *Method.known])
-        return tuple(name for name in names if photographs or name != "pretrained")
+        return tuple(
+            n for n in names if given.offered(Method.known[n], data) and (data == "cifar10" or n != "pretrained")
+        )
 
     def annotator(self, dataset: str, method: Method | str, **settings: Any) -> Annotator:
         """An annotator on the largest pool. FixMatch's three times the updates cost less than deep co-training's."""
@@ -85,7 +106,12 @@ class Profile:
         s, method = self.source(dataset), trainers.Method.take(method, {})
         steps = 1 if method.single_step else self.attack_steps.get(method.name, max(self.attack_steps.values()))
         base = {"data": s.data, "labelled": s.labelled, "pool": s.pools[-1], "method": method, "labels": labels}
-        base |= {"network": network, "width": s.widths[network], "dropout": self.dropout, "shift": self.shift}
+        base |= {
+            "network": network,
+            "width": s.widths.get(network, s.widths["resnet10"]),
+            "dropout": self.dropout,
+            "shift": self.shift,
+        }
         base |= {"updates": self.robust_updates, "lr": self.robust_lr, "batch_size": self.robust_batch}
         base |= {"eps": s.eps, "eps_warmup": s.eps_warmup, "steps": steps}
         if labels:
@@ -100,10 +126,12 @@ class Profile:
         base["images"] = images if attack.startswith("pgd") else min(images, self.strong_images)
         return Evaluation(**_merged(base, settings))
 
-    def mining(self, sampling: str, epochs: int, **settings: Any) -> Mining:
+    def mining(self, sampling: str, epochs: int, dataset: str = "cifar", **settings: Any) -> Mining:
         """One point of the hard-mining figure."""
-        base = {"data": self.cifar.data, "sampling": sampling, "epochs": epochs, "images": self.mining_images}
-        return Mining(**_merged(base | {"width": self.mining_width, "depth": self.mining_depth}, settings))
+        entry = catalogue.DATA[data := self.source(dataset).data]
+        width = min(max(self.mining_width, entry.classes + 1), 3 * entry.size**2) // 2 * 2
+        base = {"data": data, "sampling": sampling, "epochs": epochs, "images": min(self.mining_images, entry.train)}
+        return Mining(**_merged(base | {"width": width, "depth": self.mining_depth}, settings))
 
     def toy(self, **settings: Any) -> dict[str, Any]:
         """The settings of an `Annotator` or a `Robust` run on two moons in the plane."""
@@ -197,5 +225,6 @@ PROFILES = {profile.name: profile for profile in (SMOKE, LAPTOP, GPU, PAPER)}
 
 
 def get(name: object) -> Profile:
-    """A profile by its name."""
+    """A profile by its name. It offers what the files of `--with` add."""
+    additions.load_named()
     return PROFILES[values.choice("profile", name, PROFILES)]

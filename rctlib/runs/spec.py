@@ -1,19 +1,25 @@
 """A run is a frozen, validated spec, and the spec's hash names its record.
 
 Fields at their default stay out of the hash, so a new option leaves old hashes alone. A default
-must therefore never change. A method's settings count as the run's own.
+must therefore never change. A method's settings count as the run's own, and so do the
+fingerprints of a user's additions.
 """
 
 import hashlib
+import inspect
 import json
-from dataclasses import dataclass, fields
+from dataclasses import asdict, dataclass, field, fields
 from functools import cached_property
 from typing import Any, ClassVar, Self
 
 from rctlib import annotators, catalogue, loop, models, trainers
-from rctlib.support import values
+from rctlib.runs import given
+from rctlib.support import additions, fingerprint, values
+from rctlib.support.additions import Use
 from rctlib.support.settings import Method, Settings, one_of, option
 from rctlib.support.values import count, integer, radius, share
+
+_COLUMNS = {"id", "kind", "status", "seconds", "accuracy", "images", "attack"}  # of `rct results`
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,11 +30,42 @@ class Spec(Settings):
     family: ClassVar[type[Method] | None] = None
     data: str = option(one_of(catalogue.DATA))
     seed: int = option(integer, 0)
+    uses: tuple[Use, ...] = field(default=(), init=False)  # its own additions and its parent's
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        named = {"data": self.data, "network": getattr(self, "network", "")}
+        if method := getattr(self, "method", None):
+            named[method.role()] = self._checked(method).name
+        own = filter(None, (additions.use(kind, name) for kind, name in named.items()))
+        object.__setattr__(self, "uses", tuple(dict.fromkeys([*getattr(self.parent, "uses", ()), *own])))
+        if self.uses:
+            _ = self.id  # now, before a cell can redefine them
+
+    @classmethod
+    def _checked(cls, method: Method) -> Method:
+        """Refuse a user's method that a record could not name."""
+        kind = type(method)
+        if kind.ours():
+            return method
+        if "name" not in vars(kind):
+            raise ValueError(f'{kind.__name__} needs a name of its own, such as: name = "{kind.__name__.lower()}"')
+        if kind.known[kind.name] is not kind and fingerprint.of(kind.known[kind.name]) != fingerprint.of(kind):
+            raise ValueError(f"{kind.name} has been defined anew since this {kind.__name__} was made; make it again")
+        call = annotators.annotate if cls.kind == "annotator" else trainers.adversarial
+        taken = {*_COLUMNS, *inspect.signature(call).parameters, *(f.name for f in fields(cls))}  # type: ignore[arg-type]
+        for name, value in method.settings().items():
+            if name in taken:
+                raise ValueError(f"{kind.name} has a setting {name}, which every run has already; rename it")
+            if not all(isinstance(v, str | int | float | None) for v in (value if type(value) is tuple else [value])):
+                raise ValueError(f"the setting {name} of {kind.name} must be numbers, text or None; got {value!r}")
+        return method
 
     @classmethod
     def of(cls, **settings: Any) -> Self:
         """A spec from one flat set of settings, in which the method's stand beside the run's."""
         if cls.family:
+            cls._checked(cls.family.take(settings["method"], dict(settings)))
             settings["method"] = cls.family.take(settings["method"], settings)
         return cls(**settings)
 
@@ -58,6 +95,8 @@ class Spec(Settings):
         plain = self.settings()
         if method := plain.get("method"):
             plain |= method.settings() | {"method": method.name}
+        if plain.pop("uses"):
+            plain["uses"] = [asdict(use) for use in self.uses]
         return {"kind": self.kind} | {k: v.to_json() if isinstance(v, Spec) else v for k, v in plain.items()}
 
 
@@ -103,6 +142,8 @@ class Annotator(SplitRun, annotators.Training):
     def check(self) -> None:
         super().check()
         count("pool", self.pool)
+        if isinstance(self.method, given.Given) and self.method.data != self.data:
+            raise ValueError(f"the labels {self.name} are for {self.method.data}, not for {self.data}")
         if not self.method.trains:
             self.forget("network", "width", "dropout", "shift", *self.settings(annotators.Training))
 
@@ -185,9 +226,11 @@ class Mining(Spec, trainers.Sampling):
 
 
 def from_json(content: dict[str, Any]) -> Spec:
-    """The inverse of `Spec.to_json`."""
+    """The inverse of `Spec.to_json`. Raises `additions.Unloaded` if the additions that it names are not at hand."""
+    additions.load_named()
+    additions.require(Use(**use) for use in content.get("uses", ()))
     kinds: dict[str, type[Spec]] = {cls.kind: cls for cls in (Annotator, Robust, Evaluation, Mining)}
     settings: dict[str, Any] = {
-        k: from_json(v) if isinstance(v, dict) else v for k, v in content.items() if k != "kind"
+        k: from_json(v) if isinstance(v, dict) else v for k, v in content.items() if k not in ("kind", "uses")
     }
     return kinds[content["kind"]].of(**settings)

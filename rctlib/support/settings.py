@@ -5,18 +5,18 @@ from dataclasses import MISSING, dataclass, field, fields, replace
 from functools import partial
 from typing import Any, ClassVar, Self
 
-from rctlib.support import values
+from rctlib.support import additions, values
 
 Parser = Callable[[str, Any], Any]
-_BY_TYPE: dict[type, Parser] = {
-    bool: values.flag,
-    int: partial(values.integer, low=-(2**63)),
-    float: partial(values.number, low=-float("inf")),
+_BY_TYPE: dict[str, Parser] = {
+    "bool": values.flag,
+    "int": partial(values.integer, low=-(2**63)),
+    "float": partial(values.number, low=-float("inf")),
 }
 
 
 def option(parse: Parser, default: Any = MISSING) -> Any:
-    """A field whose value goes through `parse`. Any other field is parsed by the type of its default."""
+    """A field whose value goes through `parse`. Any other field is parsed by its type."""
     return field(default=default, metadata={"parse": parse})
 
 
@@ -31,8 +31,10 @@ class Settings:
 
     def __post_init__(self) -> None:
         for f in fields(self):
-            if parse := f.metadata.get("parse", _BY_TYPE.get(type(f.default))):
+            if parse := f.metadata.get("parse", _BY_TYPE.get(getattr(f.type, "__name__", str(f.type)))):
                 object.__setattr__(self, f.name, parse(f.name, getattr(self, f.name)))
+            elif isinstance(value := getattr(self, f.name), list):  # as JSON gives a tuple back
+                object.__setattr__(self, f.name, tuple(value))
         self.check()
 
     def check(self) -> None:
@@ -56,7 +58,8 @@ class Settings:
 class Method(Settings):
     """One of a family of methods. Defining a subclass with a `name` makes it `known` to its family.
 
-    A default must never change, since it stays out of a run's id. When results change, raise `version`.
+    In the library a default must never change, since it stays out of a run's id, and `version` is
+    raised when results do. A user's method needs neither rule: its code enters the id.
     """
 
     name: ClassVar[str]
@@ -64,8 +67,15 @@ class Method(Settings):
     known: ClassVar[dict[str, Any]]
 
     def __init_subclass__(cls) -> None:
-        if "name" in vars(cls):
+        if "name" in vars(cls) and cls.ours():
             cls.known[cls.name] = cls
+        elif "name" in vars(cls):
+            additions.add(cls.role(), cls.name, cls.known, cls)
+
+    @classmethod
+    def role(cls) -> str:
+        """The family, in a word."""
+        return "loss" if hasattr(cls, "single_step") else "annotator"
 
     @classmethod
     def ours(cls) -> bool:

@@ -1,0 +1,58 @@
+"""A run's network, be it ours or a user's, and its arithmetic."""
+
+import copy
+import inspect
+from functools import cache
+
+import torch
+from torch import Tensor, nn
+
+from rctlib import catalogue, fastpath, models
+from rctlib.runs.spec import SplitRun
+from rctlib.support import additions, seeds
+
+
+def _build(network: str, classes: int, shape: tuple[int, ...], width: int, dropout: float = 0.0) -> nn.Module:
+    if network not in additions.names("network"):
+        return models.build(network, classes, width, dropout)
+    make = models.NETWORKS[network]
+    model = make(classes, width, **({"shape": shape} if "shape" in inspect.signature(make).parameters else {}))
+    if not isinstance(model, nn.Module):
+        raise ValueError(f"the network {network} must be a torch.nn.Module; got {type(model).__name__}")
+    model = copy.deepcopy(model).cpu()  # training must not reach a module that `make` hands out again
+    with torch.no_grad(), fastpath.evaluating(model):
+        try:
+            logits = model(torch.zeros(2, *shape))
+        except RuntimeError as error:
+            raise ValueError(f"the network {network} does not take images of shape {shape}: {error}") from error
+    if not isinstance(logits, Tensor) or logits.shape != (2, classes):
+        got = tuple(logits.shape) if isinstance(logits, Tensor) else type(logits).__name__
+        raise ValueError(f"the network {network} must return logits N×{classes}; for two images it gave {got}")
+    return model
+
+
+def build(spec: SplitRun) -> nn.Module:
+    """The run's network, with fresh weights."""
+    entry = catalogue.DATA[spec.data]
+    return _build(spec.network, entry.classes, entry.shape, spec.width, spec.dropout)
+
+
+@cache
+def _counted(network: str, classes: int, shape: tuple[int, ...], width: int, _uses: object) -> int:
+    from torch.utils.flop_counter import FlopCounterMode
+
+    with seeds.seeded(0), torch.no_grad(), additions.running():
+        try:
+            model = _build(network, classes, shape, width).eval()
+        except Exception:  # the run itself fails at once, and says why
+            return 0
+        with FlopCounterMode(display=False) as counter:
+            model(torch.zeros(2, *shape))
+    return int(counter.get_total_flops()) // 2
+
+
+def operations(spec: SplitRun) -> float:
+    """Floating-point operations in one example's forward pass, counted while it runs."""
+    entry = catalogue.DATA[spec.data]
+    counted = _counted(spec.network, entry.classes, entry.shape, spec.width, spec.uses)
+    return max(counted, 3e5)  # below that, overhead sets the time
