@@ -53,7 +53,7 @@ class Profile:
     toy_updates: int = 1000
 
     def source(self, dataset: str) -> Source:
-        """The stand-in for `"cifar"` or `"svhn"`. An added data set gets CIFAR's schedules, and its split in proportion."""
+        """The stand-in for `"cifar"` or `"svhn"`. An added data set gets CIFAR's, with the split scaled to it."""
         if values.choice("dataset", dataset, self.datasets()) in ("cifar", "svhn"):
             return self.cifar if dataset == "cifar" else self.svhn
         s, entry = self.cifar, catalogue.DATA[dataset]

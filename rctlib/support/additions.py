@@ -116,7 +116,7 @@ def load(file: str | os.PathLike[str]) -> ModuleType:
         finally:
             _loading.pop()
             new = {name: getattr(sys.modules[name], "__file__", None) or "" for name in set(sys.modules) - before}
-            _modules[path] = {name for name, at in new.items() if os.path.isfile(at) and not fingerprint.is_library(at)}
+            _modules[path] = {name for name, at in new.items() if Path(at).is_file() and not fingerprint.is_library(at)}
     return module
 
 
