@@ -8,6 +8,7 @@ parts:
       - {file: book/toy_boundary, title: Why unlabelled data helps}
   - caption: The reproduction
     chapters:
+      - {file: book/claims, title: Every claim}
       - {file: book/label_accuracy_heatmap, title: "Figure 1: wrong labels"}
       - {file: book/annotator_comparison, title: "Figures 3 and 5: annotators"}
       - {file: book/total_variance, title: "Figure 4: staying apart"}
@@ -34,4 +35,8 @@ parts:
       - file: book/manual/records
       - file: book/manual/api
       - file: book/manual/extending
+  - caption: Appendix
+    chapters:
+      - file: book/glossary
+      - file: book/cite
       - file: book/references
