@@ -2,5 +2,6 @@
 
 from rctlib.own.pipeline import label, train
 from rctlib.own.saved import load
+from rctlib.own.using import export, predict, preprocess
 
-__all__ = ["label", "load", "train"]
+__all__ = ["export", "label", "load", "predict", "preprocess", "train"]

@@ -1,4 +1,4 @@
-"""What `rct label`, `rct train` and `rct evaluate` do."""
+"""What `rct label`, `rct train`, `rct evaluate` and `rct predict` do."""
 
 from pathlib import Path
 from typing import Any
@@ -6,82 +6,69 @@ from typing import Any
 import torch
 
 from rctlib import catalogue, data, evaluate
-from rctlib.own import folders, gather, labelfile, pipeline, saved
-from rctlib.stats import Accuracy
-from rctlib.support import hardware, seeds, values
+from rctlib.own import folders, gather, labelfile, pipeline, report, saved, scores, sources, using
+from rctlib.own.framing import Framing
+from rctlib.own.labelling import Labelling
+from rctlib.own.scores import Balanced
+from rctlib.support import files, hardware, values
 
 
-def _layout(folder: Path) -> tuple[folders.Images, folders.Images]:
-    labelled, pool = folders.layout(folder)
-    print(
-        f"{len(labelled):,} labelled images in {len(labelled.classes)} classes, and {len(pool):,} unlabelled.",
-        flush=True,
-    )
-    return labelled, pool
-
-
-def _say(labelling: pipeline.Labelling) -> None:
+def _say(labelling: Labelling) -> None:
     outside = " (uses outside data)" * (labelling.annotator == "pretrained")
     print(f"Annotator: {labelling.annotator}{outside}. Accuracy on held-out labels: {labelling.accuracy.describe()}")
 
 
-def label(folder: Path, out: Path, force: bool, **options: Any) -> None:
+def label(folder: Path, out: Path, **options: Any) -> None:
     """Write a pseudo-label for every unlabelled image."""
-    saved.claim(out, force, folder=False)
-    labelled, pool = _layout(folder)
-    result = pipeline.label(labelled, pool, **options)
-    labels = (labelled.classes[i] for i in result.labels.tolist())
-    labelfile.write(out, zip(pool.names, labels, result.confidence.tolist(), strict=True))
-    _say(result)
+    _say(pipeline.label(folder, out=out, **options))
     print(f"Wrote {out}")
+
+
+def _scores(clean: Balanced, robust: Balanced, eps: float) -> None:
+    print(f"Clean accuracy: {clean.describe()}\nRobust accuracy at {eps * 255:.3g}/255: {robust.describe()}")
+    print("Every class counts the same in both.")
 
 
 def train(folder: Path, out: Path, labels: Path | None, **options: Any) -> None:
     """Train on a folder, with an annotator's labels or with those of a CSV file."""
-    labelled, pool = _layout(folder)
-    if labels:
-        given = labelfile.read(labels, pool.names, labelled.classes)
-        print(f"{labels} labels {len(given):,} of them; {len(pool) - len(given):,} are left out.", flush=True)
-        pool, options["pool_labels"] = folders.Images(folder, [pool.paths[i] for i in given]), list(given.values())
-    result = pipeline.train(labelled, pool, out=out, **options)
+    result = pipeline.train(folder, out=out, pool_labels=labels, **options)
     if result.labelling:
         _say(result.labelling)
-    clean, robust = (
-        Accuracy(**{k: v for k, v in result.description[key].items() if k != "interval"}) for key in ("clean", "robust")
-    )
-    _scores(clean, robust, result.description["eps"])
-    if result.description["collapsed"]:
-        print("The model has collapsed to one class. Train with a smaller --eps or more --updates.")
+    _scores(*(Balanced.of(result.description[key]) for key in ("clean", "robust")), result.description["eps"])
+    print(report.headline(result.description), *report.advice(result.description)[:1])
     print(f"Wrote {out}; open {out / 'report.html'}")
 
 
-def _scores(clean: Accuracy, robust: Accuracy, eps: float) -> None:
-    print(f"Clean accuracy: {clean.describe()}\nRobust accuracy at {eps * 255:.3g}/255: {robust.describe()}")
+def _test_images(source: str, classes: list[str]) -> sources.Items:
+    if Path(source).is_dir():
+        labelled, _ = folders.layout(Path(source))
+        return sources.items(labelled.test or labelled)
+    if source not in catalogue.DATA:
+        raise FileNotFoundError(f"{source} is neither a folder nor one of {', '.join(catalogue.DATA)}")
+    (x, y), names = data.load(source)[2:], catalogue.class_names(source)
+    some = set(classes) < set(names)  # a model of some of its classes is scored on those
+    labels = [names[k] for k in y.tolist()]
+    return sources.items((x, labels)).take(i for i, name in enumerate(labels) if not some or name in classes)
 
 
-def evaluate_saved(path: Path, source: str, *, eps: str | None, attack: str, images: int) -> None:
+def evaluate_saved(path: Path, source: str, *, eps: float | None, attack: str, images: int) -> None:
     """Score a saved model on a folder of classes or on a named data set's test images. Classes match by name."""
     description, model = saved.describe(path), saved.load(path).to(hardware.default_device())
-    radius, classes = values.radius("eps", description["eps"] if eps is None else eps), description["classes"]
+    radius, classes = description["eps"] if eps is None else eps, description["classes"]
     values.attack("attack", attack)
-    labelled: Any
-    if Path(source).is_dir():
-        labelled = folders.by_class(Path(source))
-        names = labelled.classes
-    elif source in catalogue.DATA:
-        labelled, names = data.load(source)[2:], catalogue.class_names(source)
-        if set(classes) < set(names):  # a model of some of its classes is scored on those
-            known = torch.tensor([name in classes for name in names])[labelled[1]]
-            labelled = tuple(tensor[known] for tensor in labelled)
-    else:
-        raise FileNotFoundError(f"{source} is neither a folder nor one of {', '.join(catalogue.DATA)}")
-    x, y = gather.read_labelled(labelled, tuple(description["size"]))
-    if unknown := [names[i] for i in y.unique().tolist() if names[i] not in classes]:
-        raise ValueError(f"the model does not know {', '.join(unknown)}. Its classes are: {', '.join(classes)}")
-    y = torch.tensor([classes.index(name) if name in classes else -1 for name in names])[y]
-    some = seeds.permutation(len(x), "evaluate")[:images]
-    _scores(
-        evaluate.accuracy(model, x, y),
-        evaluate.robust_accuracy(model, x[some], y[some], eps=radius, attack=attack),
-        radius,
-    )
+    x, y = gather.read_known(_test_images(source, classes), Framing.of(description), classes)
+    guesses, some = evaluate.predict(model, x).argmax(1), scores.sample(y, images, "evaluate")
+    robust = evaluate.robust_images(model, x[some], y[some], eps=radius, attack=attack)
+    _scores(scores.balanced(guesses == y, y), scores.balanced(robust, y[some], attack), radius)
+    if absent := [name for name, n in zip(classes, torch.bincount(y, minlength=len(classes)), strict=True) if not n]:
+        print(f"These classes have no image there, and are not scored: {', '.join(absent)}")
+    if (only := scores.only_class(guesses, y)) is not None:
+        print(f"The model has collapsed to one class: it calls nearly every image {classes[only]}.")
+
+
+def predict(model: Path, images: Path, out: Path, force: bool) -> None:
+    """Write a saved model's label for every image."""
+    with files.claim(out, force):
+        table = using.predict(model, images)
+        saved.deliver(out, lambda path: labelfile.write(path, table.itertuples(index=False, name=None)))
+    print(f"Labelled {len(table):,} images. Wrote {out}")

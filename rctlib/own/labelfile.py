@@ -2,6 +2,7 @@
 
 import csv
 import io
+import itertools
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
@@ -12,32 +13,36 @@ import charset_normalizer
 from rctlib.support import files, spreadsheet
 
 
-def write(path: Path, rows: Iterable[tuple[str, str, float]]) -> None:
-    """Write path, label and confidence. The byte-order mark makes Excel read it as UTF-8."""
+def write(path: Path, rows: Iterable[tuple[str, str, float]], **columns: Sequence[str]) -> None:
+    """Write path, label, confidence and any further `columns`. The byte-order mark makes Excel read it as UTF-8."""
     writer = csv.writer(buffer := io.StringIO())
-    writer.writerow(["path", "label", "confidence"])
-    writer.writerows((spreadsheet.guard(name), spreadsheet.guard(label), f"{p:.4f}") for name, label, p in rows)
+    writer.writerow(["path", "label", "confidence", *columns])
+    for (name, label, p), *more in zip(rows, *columns.values(), strict=True):
+        writer.writerow([spreadsheet.guard(name), spreadsheet.guard(label), f"{p:.4f}", *map(spreadsheet.guard, more)])
     files.write(path, buffer.getvalue().encode("utf-8-sig"))
 
 
-def _rows(path: Path) -> Iterable[tuple[int, str, str]]:
-    """Line number, path and label of each row below the header, whatever the separator."""
+def _folded(cells: Iterable[str]) -> list[str]:
+    return [cell.strip().lower() for cell in cells]
+
+
+def table(path: Path) -> tuple[list[str], dict[int, list[str]]]:
+    """The header, and every other row by its line, whatever the separator. Rows above the header have negative lines.
+
+    Those may be a title, or rows that a spreadsheet sorted there. No row is shorter than the header.
+    """
     decoded = charset_normalizer.from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
     lines = io.StringIO(unicodedata.normalize("NFC", str(decoded or "")), newline=None).readlines()
-    for start, line in enumerate(lines):
+    for start, line in enumerate(lines, 1):
         separator = (re.findall(r"[,;\t|]", line) or [","])[0]
-        header = [
-            name.strip().lower() for name in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-        ]
-        if "path" in header and "label" in header:
-            reader = csv.reader(lines[start + 1 :], delimiter=separator, skipinitialspace=True, strict=True)
+        header = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+        if {"path", "label"} <= set(names := _folded(header)):
+            reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
             try:
-                for row in reader:
-                    cells = dict(zip(header, row, strict=False))
-                    yield start + 1 + reader.line_num, cells.get("path", ""), cells.get("label", "")
+                rows = {reader.line_num * (-1 if reader.line_num < start else 1): row for row in reader}
             except csv.Error as error:
-                raise ValueError(f"{path}, line {start + 1 + reader.line_num}: {error}") from None
-            return
+                raise ValueError(f"{path}, line {reader.line_num}: {error}") from None
+            return header, {n: row + [""] * (len(names) - len(row)) for n, row in rows.items() if _folded(row) != names}
     raise ValueError(f"{path} has no header with the columns path and label; save it as CSV")
 
 
@@ -51,23 +56,50 @@ def _matcher(names: Sequence[str]) -> dict[str, int]:
     }
 
 
+def _look_up(known: dict[str, int], cell: str) -> int | None:
+    bare = cell.strip().removeprefix("'")
+    return next((known[key] for key in (cell.removeprefix("'"), cell, bare, bare.casefold()) if key in known), None)
+
+
+def _rivals(header: list[str], rows: Iterable[list[str]], known: dict[str, int]) -> list[int]:
+    """The columns that hold labels, by their name or by their cells, but are not called `label`."""
+    found = []
+    for i, column in enumerate(itertools.zip_longest(*rows, fillvalue="")):
+        name, cells = header[i] if i < len(header) else "", [cell for cell in column if cell.strip()]
+        named = re.search("label|class|correct", name)
+        hits = sum(_look_up(known, cell) is not None and bool(named or not cell.isdigit()) for cell in cells)
+        if name not in ("path", "label", "confidence") and 2 * hits > len(cells):
+            found.append(i)
+    return found
+
+
 def read(path: Path, names: Sequence[str], classes: Sequence[str]) -> dict[int, int]:
     """The class of each listed image, by position in `names`. A row with an empty label is left out."""
     images, known, labels = _matcher(names), _matcher(classes), dict[int, int]()
-
-    def look_up(table: dict[str, int], cell: str) -> int | None:
-        bare = cell.strip().removeprefix("'")
-        return next((table[key] for key in (cell.removeprefix("'"), cell, bare, bare.casefold()) if key in table), None)
-
-    for line, name, label in _rows(path):
-        if not label.strip():
+    header, rows = table(path)
+    header = _folded(header)
+    rivals = _rivals(header, rows.values(), known)
+    for line, row in rows.items():
+        name, where = row[header.index("path")], f"{path}, line {abs(line)}"
+        given = [cell for title, cell in zip(header, row, strict=False) if title == "label" and cell.strip()]
+        if (image := _look_up(images, name)) is None:
+            image = _look_up(images, name.replace("\\", "/"))
+        numbers = [_look_up(known, cell) for cell in given]
+        if line < 0 and image is None and not set(numbers) - {None}:  # a title
             continue
-        if (image := look_up(images, name)) is None and (image := look_up(images, name.replace("\\", "/"))) is None:
-            raise ValueError(f"{path}, line {line}: there is no unlabelled image {name!r}")
-        if (number := look_up(known, label)) is None:
-            raise ValueError(f"{path}, line {line}: {label!r} is not a class. The classes are: {', '.join(classes)}")
-        if labels.setdefault(image, number) != number:
-            raise ValueError(f"{path}, line {line}: {name!r} already has the label {classes[labels[image]]!r}")
+        for i in rivals:
+            if (other := "".join(row[i : i + 1])).strip() and _look_up(known, other) not in numbers:
+                raise ValueError(
+                    f"{where}: column {i + 1} says {other!r}, but the label is {''.join(given[:1])!r}. "
+                    "Put the right labels in the column called label, and delete the other column"
+                )
+        for label, number in zip(given, numbers, strict=True):
+            if image is None:
+                raise ValueError(f"{where}: there is no unlabelled image {name!r}")
+            if number is None:
+                raise ValueError(f"{where}: {label!r} is not a class. The classes are: {', '.join(classes)}")
+            if labels.setdefault(image, number) != number:
+                raise ValueError(f"{where}: {name!r} already has the label {classes[labels[image]]!r}; keep one")
     if not labels:
         raise ValueError(f"{path} labels no image")
     return dict(sorted(labels.items()))

@@ -1,10 +1,11 @@
-"""Label a user's pool, and train a robust model on it with the stronger recipe."""
+"""Label a user's pool, and train a robust model on it."""
 
 import copy
 import hashlib
+import os
 import shutil
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,14 +16,15 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 import rctlib
-from rctlib import data, evaluate, models, trainers
-from rctlib.own import report, saved
-from rctlib.own.gather import Gathered, gather
+from rctlib import evaluate, models, trainers
+from rctlib.own import budget, checks, folders, framing, labelfile, report, saved, scores, sources
+from rctlib.own.gather import HELD_OUT, Gathered, gather
 from rctlib.own.labelling import Labelling, augmentation, choose, label_pool
+from rctlib.own.sources import Items
 from rctlib.runs import profiles
-from rctlib.support import checkpoints, files, hardware, seeds, tensors, weights
+from rctlib.support import checkpoints, files, hardware, progress, seeds, values, weights
 
-REPORT_IMAGES = 1000  # at most so many held-out images are attacked
+PLAIN_UPDATES = 400  # the most for the plainly trained model that the report compares with
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,7 @@ def _resuming(images: Gathered, model: nn.Module | None, *settings: object) -> I
     if model is not None:
         yield
         return
-    content = weights.checksum({"x": images.x, "y": images.y})
+    content = weights.checksum({"x": images.x, "y": images.y, "y_held": images.y_held})
     key = "own-" + hashlib.sha256(repr((rctlib.__version__, content, settings)).encode()).hexdigest()[:12]
     folder, locks = files.runs_folder() / "checkpoints" / key, files.runs_folder() / "locks"
     locks.mkdir(parents=True, exist_ok=True)
@@ -50,112 +52,199 @@ def _resuming(images: Gathered, model: nn.Module | None, *settings: object) -> I
         shutil.rmtree(folder, ignore_errors=True)
 
 
+def _sources(labelled: Any, pool: Any) -> tuple[Items, Items, Items | None]:
+    """The labelled images, the pool and any test split. A folder brings all three."""
+    if isinstance(labelled, str | os.PathLike):
+        labelled, inside = folders.layout(Path(labelled))
+        pool = inside if pool is None else pool
+    test = labelled.test if isinstance(labelled, folders.Images) else None
+    labelled, pool = sources.items(labelled), sources.items([] if pool is None else pool)
+    classes = f" in {len(labelled.classes)} classes" if labelled.classes else ""
+    progress.say(f"{len(labelled):,} labelled images{classes}, and {len(pool):,} unlabelled.")
+    return labelled, pool, sources.items(test) if test else None
+
+
+def _bare(model: nn.Module | None) -> nn.Module | None:
+    return None if model is None else weights.unwrapped(model)
+
+
+def _mirroring(images: Gathered, flip: bool | None) -> bool:
+    if flip is None:
+        flip = checks.mirroring_is_safe(images.x[: len(images.y)], images.y)
+        reason = "are told apart as well as the others" if flip else "are confused more often than the others"
+        progress.say(f"Mirroring is {'on' if flip else 'off'}: mirrored images {reason}.")
+    return flip
+
+
 def label(
     labelled: Any,
-    pool: Any,
+    pool: Any = None,
     *,
+    out: Path | str | None = None,
     annotator: str | None = None,
     model: nn.Module | None = None,
     backbone: str | None = None,
     size: int | None = None,
-    flip: bool = True,
+    flip: bool | None = None,
     profile: str = "laptop",
     label_updates: int | None = None,
     seed: int = 0,
+    force: bool = False,
 ) -> Labelling:
-    """Pseudo-label `pool`, and estimate the labels' accuracy on a held-out tenth of `labelled`.
+    """Pseudo-label `pool`, and estimate the labels' accuracy from `labelled`.
 
-    `labelled` is a pair `(images, labels)` or a data set of such pairs; `pool` is images or a data
-    set, whose labels are ignored. All are resized to `size` pixels a side, or else to the first
-    image's shape. The annotator is `"pretrained"` if that extra is installed, otherwise
-    `"fixmatch"`. `model` is a module to copy for it, in place of the profile's CNN13.
+    `labelled` is a folder, which may hold the pool too; a pair `(images, labels)`; or a data set or
+    loader of such pairs. Labels are indices or names. `pool` is a folder, images or a data set, whose
+    labels are ignored. `size` is the pixels a side, and `flip` whether to mirror images in training:
+    both are chosen from the images by default. The annotator is `"pretrained"` if that extra is
+    installed, otherwise `"fixmatch"`. `model` is a module to copy for it, in place of the profile's
+    CNN13. With `out`, the labels are written to that CSV file, which must be new unless `force` is set.
     """
-    settings = (choose(annotator), model, backbone, flip, profiles.get(profile).name, label_updates, seed)
-    if not len(pool):
-        raise ValueError("there are no unlabelled images to label")
-    images = gather(labelled, pool, size, seed)
-    with _resuming(images, model, "label", *settings):
-        return label_pool(images, *settings)
+    method, profile, model = choose(annotator), profiles.get(profile).name, _bare(model)
+    with nullcontext() if out is None else files.claim(Path(out), force):
+        labelled, pool, _ = _sources(labelled, pool)
+        if not len(pool):
+            raise ValueError("there are no unlabelled images to label; in a folder they belong in unlabeled/")
+        frame = framing.choose(labelled, size, model)
+        seconds = budget.labelling_seconds(method, model, frame, len(labelled) + len(pool), profile, label_updates)
+        budget.announce(f"Labelling with {method}", label=seconds)
+        images = gather(labelled, pool, frame, seed)
+        flip = method != "pretrained" and _mirroring(images, flip)
+        settings = (method, model, backbone, flip, profile, label_updates, seed)
+        with _resuming(images, model, "label", *settings):
+            labelling = label_pool(images, *settings)
+            if out is not None:
+                names = pool.names or map(str, range(len(pool)))
+                labels = [images.classes[i] for i in labelling.labels.tolist()]
+                rows = list(zip(names, labels, labelling.confidence.tolist(), strict=True))
+                saved.deliver(Path(out), lambda path: labelfile.write(path, rows))
+    return labelling
+
+
+def _listed(path: Path, pool: Items, classes: Sequence[str] | None) -> tuple[Items, list[int]]:
+    """The pool images that a CSV file labels, and their labels."""
+    if not classes:
+        raise ValueError(f"{path} names classes, so the labelled images must too; pass classes=")
+    given = labelfile.read(path, pool.names or [str(i) for i in range(len(pool))], classes)
+    progress.say(f"{path} labels {len(given):,} of them; {len(pool) - len(given):,} are left out.")
+    return pool.take(given), list(given.values())
+
+
+def _examples(images: Gathered, soft: Tensor, usable: Tensor) -> tuple[Tensor, Tensor, bool]:
+    """The images to train on, their soft labels, and whether the pool was found to do harm and left out.
+
+    Of the pool, those that are `usable` and repeat no held-out image move to the front, in place.
+    """
+    n, usable = len(images.y), usable[images.order]
+    targets = torch.cat([F.one_hot(images.y, soft.shape[1]), soft[images.order]])
+    usable[images.copies - n] = False
+    rows = n + usable.nonzero()[:, 0]
+    if harm := len(rows) > 0 and checks.pool_does_harm(images.x, targets, n, rows):
+        progress.say("The pool is left out: its labels make a trial classifier worse on the labelled images.")
+        rows = rows[:0]
+    for start in range(0, len(rows), 4096):
+        block = rows[start : start + 4096]
+        images.x[n + start : n + start + len(block)] = images.x[block]
+    return images.x[: n + len(rows)], torch.cat([targets[:n], targets[rows]]), harm
+
+
+def _network(updates: int, profile: str) -> tuple[str, int]:
+    return "resnet10", profiles.get(profile).cifar.widths["resnet10"]
+
+
+def _fit(network: nn.Module, x: Tensor, targets: Tensor, **settings: Any) -> trainers.Trained:
+    return trainers.adversarial(
+        network.to(hardware.default_device()), x, targets, method="madry", steps=1, eps_warmup=0.2, **settings
+    )
 
 
 def train(
     labelled: Any,
-    pool: Any = (),
+    pool: Any = None,
     *,
     out: Path | str | None = None,
     eps: float = 8 / 255,
-    pool_labels: Sequence[int] | Tensor | None = None,
+    pool_labels: Any = None,
     classes: Sequence[str] | None = None,
+    test: Any = None,
     annotator: str | None = None,
     model: nn.Module | None = None,
     backbone: str | None = None,
     size: int | None = None,
-    flip: bool = True,
+    flip: bool | None = None,
     profile: str = "laptop",
     label_updates: int | None = None,
     updates: int | None = None,
     seed: int = 0,
     force: bool = False,
 ) -> Result:
-    """Label `pool` as `label` does, train a robust model, and judge it on the held-out images.
+    """Label `pool` as `label` does, train a robust model, and judge it on images that it has not seen.
 
-    `pool_labels` takes the annotator's place. `model` is copied and the copy trained; by default
-    it is the profile's ResNet10. With `out`, the weights, their description and the report are
-    saved in that folder, which must be new unless `force` is set.
+    Those are `test`, a folder's test split, or else some labelled images of every class. `pool_labels`,
+    a list or a `labels.csv`, takes the annotator's place. `updates` sets the effort and the network's size,
+    and by default suits the data and the machine. `model` is copied and the copy trained. With `out`,
+    the weights, their description and the report are saved in that folder, which must be new unless `force` is set.
     """
-    spec = profiles.get(profile).robust("cifar", "trades", "resnet10", eps=eps, updates=updates, **profiles.RECIPE)
-    settings = (choose(annotator), model, backbone, flip, profile, label_updates, seed)
-    if out is not None:
-        saved.claim(Path(out), force)
-    images = gather(labelled, pool, size, seed)
-    data.hold_out(images.y)  # the recipe holds out again; fail now if it cannot
-    n, count = len(images.y), int(images.y.max()) + 1
-    names = [str(name) for name in classes or getattr(labelled, "classes", None) or range(count)]
-    with seeds.seeded(seed, "network"):
-        network = models.build(spec.network, len(names), spec.width) if model is None else copy.deepcopy(model)
-    if not count <= len(names) == (outputs := evaluate.predict(network, images.x[:2]).shape[1]):
-        raise ValueError(
-            f"the labels span {count} classes, {len(names)} are named, and the model has {outputs} outputs"
-        )
-    given = torch.arange(0) if pool_labels is None else tensors.labels(pool_labels, len(pool), outputs, "pool_labels")
+    if (eps := values.radius("eps", eps)) >= 0.5:
+        raise ValueError(f"eps is {eps:g}, which lets an attack turn any image grey. Did you mean {eps:g}/255?")
+    method, profile, model = choose(annotator), profiles.get(profile).name, _bare(model)
+    with nullcontext() if out is None else files.claim(Path(out), force, folder=True):
+        labelled, pool, split = _sources(labelled, pool)
+        offered, classes = len(pool), labelled.classes if classes is None else list(classes)
+        if isinstance(pool_labels, str | os.PathLike):
+            pool, pool_labels = _listed(Path(pool_labels), pool, classes)
+        annotate, total = pool_labels is None and len(pool) > 0, len(labelled) + len(pool)
+        frame = framing.choose(labelled, size, model)
+        updates = budget.updates(total, profile) if updates is None else values.count("updates", updates)
+        plain_updates = min(updates, PLAIN_UPDATES)
+        name, width = _network(updates, profile)
 
-    with _resuming(images, model, spec.id, names, weights.checksum({"given": given}), *settings):
-        labelling = label_pool(images, *settings) if pool_labels is None and len(pool) else None
-        soft = labelling.probabilities if labelling else torch.eye(outputs)[given]
-        doubts = report.least_certain(images, labelling.probabilities, names) if labelling else []
-        targets = torch.cat([torch.eye(outputs)[images.y], F.pad(soft, (0, outputs - soft.shape[1]))[images.order]])
-        # A held-out image that is also in the pool must not be trained on: a labelled one takes its row.
-        stand_ins = torch.arange(len(images.copies)) % n
-        images.x[images.copies], targets[images.copies] = images.x[stand_ins], targets[stand_ins]
-        options = ("eps", "steps", "updates", "batch_size", "lr", *profiles.RECIPE)
-        training: dict[str, Any] = {
-            name: getattr(spec, name) for name in options if name not in ("soft", "trades_lambda")
-        } | {
-            "method": spec.name,
-            **spec.method.settings(),
-            "eps_warmup": 0.2,
-            "seed": seed,
-        }
-        augment = augmentation(images, flip)
-        network.to(hardware.default_device())
-        trained = trainers.adversarial(
-            network, images.x[: len(targets)], targets, labelled=n, augment=augment, **training
+        def fresh(outputs: int) -> nn.Module:
+            with seeds.seeded(seed, "network"):
+                return models.build(name, outputs, width) if model is None else copy.deepcopy(model)
+
+        batch = budget.batch_seconds(fresh(2), frame, total, ours=model is None)
+        split = split if test is None else _sources(test, ())[0]
+        budget.announce(
+            f"Training for {updates:,} updates on images of {frame.size[0]}×{frame.size[1]} pixels",
+            label=annotate and budget.labelling_seconds(method, model, frame, total, profile, label_updates),
+            train=batch * (1.7 * updates + plain_updates),
+            attack=batch * min(HELD_OUT, len(split) if split else len(labelled) / 5),
         )
-        description = {
-            "network": spec.network if model is None else None,
-            "width": spec.width if model is None else None,
-            "classes": names,
-            "size": list(images.x.shape[2:]),
-            "eps": spec.eps,
-            "images": {"labelled": n, "pool": len(pool), "held_out": len(images.y_held)},
-            "annotator": labelling.annotator if labelling else None,
-            "label_accuracy": report.figure(labelling.accuracy) if labelling else None,
-            "training": training | {"profile": profile, "flip": flip, "overfitted": trained.overfitted},
-        }
-        description |= report.measure(
-            network, images.held[:REPORT_IMAGES], images.y_held[:REPORT_IMAGES], spec.eps, names
-        )
-        page = report.render(description, doubts)
-        if out is not None:
-            saved.save(Path(out), network, description, page)
+        images = gather(labelled, pool, frame, seed, test=split, classes=classes)
+        network, names = fresh(len(images.classes)), images.classes
+        if (outputs := evaluate.predict(network, images.x[:2]).shape[1]) != len(names):
+            raise ValueError(f"there are {len(names)} classes, but the model has {outputs} outputs")
+        given = sources.numbered([] if pool_labels is None else list(pool_labels), names, "pool_labels")[0]
+        if not annotate and len(given) != len(pool):
+            raise ValueError(f"pool_labels must hold one label for each of {len(pool)} images; got {len(given)}")
+        settings = (method, model, backbone, mirror := _mirroring(images, flip), profile, label_updates, seed)
+
+        with _resuming(images, model, eps, updates, names, given.tolist(), *settings):
+            labelling = label_pool(images, *settings) if annotate else None
+            soft = labelling.probabilities if labelling else torch.eye(outputs)[given]
+            usable = ~getattr(labelling, "foreign", torch.zeros(len(pool), dtype=torch.bool))
+            x, targets, harm = _examples(images, F.pad(soft, (0, outputs - soft.shape[1])), usable)
+            recipe: dict[str, Any] = {"augment": augmentation(images, mirror), "seed": seed}
+            trained = _fit(network, x, targets, eps=eps, updates=updates, **recipe)
+            plain = _fit(fresh(outputs), x, targets, eps=0, updates=plain_updates, **recipe).model
+            counts = {"labelled": len(images.y), "pool": len(x) - len(images.y), "held_out": len(images.y_held)}
+            training = {"method": "speedrun", "eps": eps, "updates": updates, "seed": seed, "profile": profile}
+            description = {
+                "network": name if model is None else None,
+                "width": width if model is None else None,
+                "classes": names,
+                **vars(frame),
+                "size": list(frame.size),
+                "eps": eps,
+                "images": counts | {"left_out": offered - counts["pool"], "test_split": bool(split)},
+                "annotator": labelling.annotator if labelling else None,
+                "label_accuracy": scores.figure(labelling.accuracy) if labelling else None,
+                "training": training | {"flip": mirror, "flip_chosen": flip is None, "pool_did_harm": harm},
+                **report.measure(network, plain, images, eps),
+            }
+            description["training"] |= {"overfitted": trained.overfitted, "plain_updates": plain_updates}
+            page = report.render(description, network, plain, images, labelling)
+            if out is not None:
+                saved.deliver(Path(out), lambda path: saved.save(path, network, description, page))
     return Result(network.cpu(), description, page, labelling)

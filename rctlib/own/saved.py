@@ -2,6 +2,7 @@
 
 import json
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -12,17 +13,19 @@ from rctlib import models
 from rctlib.support import files, weights
 
 
-def claim(out: Path, force: bool, *, folder: bool = True) -> None:
-    """Make sure, before any training, that `out` can be written and that nothing is lost by it."""
-    if out.exists() and out.is_dir() != folder:
-        raise FileExistsError(f"{out} exists and is not a {'folder' if folder else 'file'}; choose another name")
-    if out.exists() and not force and (not folder or any(out.iterdir())):
-        raise FileExistsError(f"{out} already exists; choose another name, or replace it with --force")
-    nearest = out if out.is_dir() else next(path for path in out.absolute().parents if path.exists())
+def deliver(out: Path, write: Callable[[Path], None]) -> None:
+    """Write finished work to `out`. If that fails, keep it somewhere else, and say where."""
     try:
-        tempfile.TemporaryFile(dir=nearest).close()
+        write(out)
     except OSError as error:
-        raise OSError(f"cannot write {out}: {error.strerror} ({nearest})") from error
+        for spare in (files.runs_folder() / "rescued", Path(tempfile.gettempdir())):
+            try:
+                spare.mkdir(parents=True, exist_ok=True)
+                write(kept := Path(tempfile.mkdtemp(prefix="rct-", dir=spare)) / out.absolute().name)
+            except OSError:
+                continue
+            raise OSError(f"cannot write {out} ({error.strerror or error}). The result is safe in {kept}") from error
+        raise OSError(f"cannot write {out} ({error.strerror or error}). Make room and run it again") from error
 
 
 def save(out: Path, model: nn.Module, description: dict[str, Any], report: str) -> None:
@@ -56,7 +59,7 @@ def load(folder: Path | str, model: nn.Module | None = None) -> nn.Module:
             raise ValueError(f"{folder} was trained from your own module; load it with own.load(folder, YourModule())")
         model = models.build(description["network"], len(description["classes"]), description["width"])
     try:
-        model.load_state_dict(weights.load(path)[0])
+        weights.restore(model, weights.load(path)[0])
     except (ValueError, RuntimeError) as error:
         raise files.Unreadable(f"cannot use {path}: {error}") from error
     return model.eval()

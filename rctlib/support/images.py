@@ -42,7 +42,7 @@ def _file(path: str) -> NDArray[Any]:
         args: Any = tiles[0].args if tiles else None
         packing = args[0] if isinstance(args, tuple) and args else args
         if not re.fullmatch("RGBA?;16[BLN]", str(packing)):
-            return high
+            return high.view(np.uint32) if packing == "I;32N" else high  # Pillow holds unsigned samples as signed
         # Of 16-bit colour Pillow keeps the high bytes. Told the opposite byte order, it gives the low ones.
         other = packing[:-1] + ("L" if packing.endswith("B") else "B")
         with Image.open(path) as image:
@@ -79,6 +79,8 @@ def decode(source: Any) -> NDArray[Any]:
             raise ValueError(f"an image must be H×W, H×W×C or C×H×W, with up to 4 channels; got shape {array.shape}")
         if array.dtype.kind == "f":  # any other range is most likely a normalisation, which would falsify ε
             tensors.images(np.array([[array.min(), array.max()]], float), "images")
+        elif array.dtype == np.int64 and 0 <= array.min() <= array.max() <= 255:  # NumPy's default, not a depth
+            array = array.astype(np.uint8 if array.max() > 1 else bool)
     array = array * np.uint8(255) if array.dtype == bool else array
     return array if array.ndim == 3 else array[:, :, None]
 

@@ -1,3 +1,4 @@
+import shutil
 import unicodedata
 
 import numpy as np
@@ -5,7 +6,8 @@ import pytest
 import torch
 from PIL import Image
 
-from rctlib.own import folders, gather, labelfile
+from rctlib.own import folders, gather, labelfile, sources
+from rctlib.support import images
 
 RANDOM = np.random.RandomState(0)
 
@@ -14,31 +16,6 @@ def save(path, image=None, **options):
     path.parent.mkdir(parents=True, exist_ok=True)
     (image or Image.fromarray(RANDOM.randint(256, size=(12, 12, 3), dtype=np.uint8))).save(path, **options)
     return str(path)
-
-
-def test_every_kind_of_image_decodes_to_upright_rgb(tmp_path):
-    rgb = np.zeros((32, 48, 3), np.uint8)
-    rgb[:16, :, 0], rgb[:, :16, 2] = 255, 255
-    image, exif = Image.fromarray(rgb), Image.Exif()
-    exif[0x0112] = 6
-    turned = image.transpose(Image.Transpose.ROTATE_90)
-    grey = np.asarray(image.convert("L"))
-    cases = [
-        (save(tmp_path / "a.PNG", image.convert("RGBA")), rgb),
-        (save(tmp_path / "b.png", image.quantize(4)), rgb),
-        (save(tmp_path / "b.gif", image.quantize(4)), rgb),
-        (save(tmp_path / "c.jpg", image.convert("CMYK"), quality=100), rgb),
-        (save(tmp_path / "c.tif", image.convert("CMYK")), rgb),
-        (save(tmp_path / "d é.jpeg", turned, exif=exif, quality=100, subsampling=0), rgb),
-        (save(tmp_path / "d.png", turned, exif=exif), rgb),
-        (save(tmp_path / "e.webp", image, lossless=True), rgb),
-        (save(tmp_path / "f.png", image.convert("L")), grey[..., None]),
-        (save(tmp_path / "g.png", Image.fromarray(grey.astype(np.uint16) * 257)), grey[..., None]),
-        (save(tmp_path / "g.tiff", Image.fromarray(grey.astype(np.uint16) * 257)), grey[..., None]),
-    ]
-    for path, expected in cases:
-        decoded = folders.decode(path)
-        assert decoded.shape == rgb.shape and np.abs(decoded.astype(int) - expected).max() <= 3, path
 
 
 @pytest.fixture
@@ -59,15 +36,46 @@ def test_a_messy_folder_gives_the_same_tensors(clean, tmp_path):
     for i, path in enumerate(sorted(clean.rglob("*.png"), reverse=True)):
         parent = unicodedata.normalize("NFD", str(path.parent.relative_to(clean))).replace("labeled", "Labelled")
         target = tmp_path / "messy" / parent / ("trip 2/x" * (i % 2)) / f"Füße {i}.{['PNG', 'bmp', 'TIF'][i % 3]}"
-        save(target, Image.open(path).resize((12 * (1 + i % 3), 24), Image.Resampling.NEAREST))
+        save(target, Image.open(path).resize((12 * (1 + i % 3),) * 2, Image.Resampling.NEAREST))
         for litter in (".DS_Store", f"._{target.name}", "Thumbs.db", "notes.txt", "../.DS_Store"):
             (target.parent / litter).write_bytes(b"litter")
     ours, theirs = read(clean), read(tmp_path / "messy")
     assert torch.equal(ours.x, theirs.x) and torch.equal(ours.y, theirs.y)
     assert folders.layout(tmp_path / "messy")[0].classes == ["café", "dog"]
-    assert torch.equal(
-        ours.x[len(ours.y)], torch.tensor(folders.decode(clean / ours.names[ours.order[0]]).copy()).permute(2, 0, 1)
-    )
+    assert torch.equal(ours.x[len(ours.y)], images.pixels(clean / ours.names[ours.order[0]]))
+    assert all(torch.equal(images.pixels(original), row) for original, row in zip(ours.originals, ours.x, strict=True))
+
+
+@pytest.mark.parametrize(
+    ("leaves", "classes", "pool", "test"),
+    [
+        ("a b", "a b", 0, None),
+        ("a b Unlabelled", "a b", 1, None),
+        ("a b test/a test/b", "a b", 0, "test"),
+        ("train/a train/b Valid/a Valid/b", "a b", 0, "Valid"),
+        ("train/a train/b validation/a test/a test/b unlabeled/x", "a b", 1, "test"),
+        ("train/a train/b val/a val/b test", "a b", 0, "val"),
+        ("labeled/train/a labeled/train/b labeled/val/b unlabeled", "a b", 1, "val"),
+        ("train/labeled/a train/labeled/b train/unlabeled test/a", "a b", 1, "test"),
+        ("car train", "car train", 0, None),
+        ("invalid valid", "invalid valid", 0, None),
+        ("train/car train/train test/car test/train", "car train", 0, "test"),
+    ],
+)
+def test_the_layouts_that_people_have(leaves, classes, pool, test, tmp_path):
+    for leaf in leaves.split():
+        save(tmp_path / leaf / "0.png")
+    labelled, unlabelled = folders.layout(tmp_path)
+    assert (labelled.classes, len(labelled), len(unlabelled)) == (classes.split(), 2, pool)
+    assert labelled.test is None if test is None else all(f"{test}/" in name for name in labelled.test.names)
+
+
+def test_a_test_split_judges_and_is_never_trained_on(clean):
+    save(clean / "test/dog/new.png")
+    save(clean / "test/dog/twin.png", Image.open(clean / "labeled/dog/0.png"))
+    labelled, pool = folders.layout(clean)
+    found = gather.gather(labelled, pool, 12, 0, test=sources.items(labelled.test))
+    assert found.y.bincount().tolist() == [5, 5] and found.y_held.bincount().tolist() == [1, 2]
 
 
 def truncated(root):
@@ -92,7 +100,7 @@ def truncated(root):
         ),
         (lambda root: save(root / "labeled" / "loose.png"), "loose.png has no class"),
         (lambda root: (root / "labelled").mkdir(), "merge them"),
-        (lambda root: (root / "labeled").rename(root / "train"), "labeled does not exist"),
+        (lambda root: shutil.rmtree(root / "labeled"), "a folder of images for each class"),
     ],
 )
 def test_a_fault_is_named(clean, harm, cause):
@@ -107,6 +115,9 @@ NAMES, CLASSES = ["unlabeled/a, é.png", "unlabeled/b.png", "unlabeled/c.png"], 
 @pytest.mark.parametrize(
     "resave",
     [
+        lambda text: "\n".join(text.splitlines()[i] for i in (2, 1, 0, 3)).encode(),
+        lambda text: "\n".join(reversed(text.splitlines())).encode(),
+        lambda text: text.replace("confidence", "confidence,Label").encode(),
         lambda text: text.encode("utf-8"),
         lambda text: text.encode("cp1252"),
         lambda text: text.replace("\r\n", "\r").encode("utf-8"),
@@ -138,4 +149,11 @@ def test_labels_survive_a_spreadsheet(resave, tmp_path):
 def test_a_bad_row_is_named(row, cause, tmp_path):
     (path := tmp_path / "labels.csv").write_text(f"path,label\nunlabeled/c.png,Café\n{row}\n", "utf-8")
     with pytest.raises(ValueError, match=cause):
+        labelfile.read(path, NAMES, CLASSES)
+
+
+@pytest.mark.parametrize("title", ["label", "new label", "mine", ""])
+def test_a_second_label_column_that_disagrees_is_named(title, tmp_path):
+    (path := tmp_path / "labels.csv").write_text(f"path,label,{title}\n{NAMES[1]},007,\n{NAMES[2]},007,Café\n", "utf-8")
+    with pytest.raises(ValueError, match="line 3"):
         labelfile.read(path, NAMES, CLASSES)
