@@ -74,6 +74,21 @@ def resnet10(num_classes: int = 10, width: int = 64) -> nn.Sequential:
     return nn.Sequential(Centre(), *_conv(3, w, 3, 1), nn.ReLU(inplace=True), *blocks, *_head(8 * w, num_classes))
 
 
+def swift(num_classes: int = 10, width: int = 32) -> nn.Sequential:
+    """The speedrun's network: a strided stem, and a residual pair after each of two more strides.
+
+    It takes images of any shape from 8 pixels up, and does most of its work at 8×8 and 4×4.
+    """
+    w = values.count("width", width)
+
+    def stage(inputs: int, outputs: int) -> list[nn.Module]:
+        pair = [*_conv(outputs, outputs, 3, 1), nn.SiLU()]
+        return [*_conv(inputs, outputs, 3, 1, 2), nn.SiLU(), Residual(nn.Sequential(*pair), nn.Sequential())]
+
+    stem = [Centre(), *_conv(3, w, 4, 1, 2), nn.SiLU()]
+    return nn.Sequential(*stem, *stage(w, 2 * w), *stage(2 * w, 4 * w), *_head(4 * w, num_classes))
+
+
 def aol_mlp(num_classes: int = 10, width: int = 3072, depth: int = 8, *, size: int = 32) -> aol.AOLMLP:
     """A 1-Lipschitz MLP. Below full width, 3·size², it sees the lowest DCT frequencies only."""
     classes, width = values.integer("num_classes", num_classes, 2), values.count("width", width)
@@ -88,7 +103,12 @@ def mlp(num_classes: int = 2, width: int = 64) -> nn.Sequential:
     return nn.Sequential(Centre(), *hidden, nn.Linear(width, num_classes))
 
 
-NETWORKS: dict[str, Callable[[int, int], nn.Module]] = {"cnn13": cnn13, "resnet10": resnet10, "mlp": mlp}
+NETWORKS: dict[str, Callable[[int, int], nn.Module]] = {
+    "cnn13": cnn13,
+    "resnet10": resnet10,
+    "swift": swift,
+    "mlp": mlp,
+}
 
 
 def build(network: str, num_classes: int, width: int, dropout: float = 0.0) -> nn.Module:

@@ -10,6 +10,7 @@ from rctlib.runs.spec import Annotator, Evaluation, Mining, Robust
 from rctlib.support import additions, values
 
 PAPER_STEP = 0.003  # the step of the paper's test attacks
+MUON: dict[str, Any] = {"optimiser": "muon", "lr": 0.2}
 RECIPE: dict[str, Any] = {"trades_lambda": 6, "soft": True, "labelled_share": 0.25, "average": 0.99, "keep_best": True}
 
 
@@ -50,6 +51,9 @@ class Profile:
     mining_width: int
     mining_depth: int
     mining_epochs: tuple[int, ...]
+    tuned_updates: int  # for the paper's losses with the speedrun's optimiser
+    sweep: tuple[int, int]  # the width and the updates of a run in a sweep
+    good: tuple[int, int]  # the same for the annotator that labels about 90% rightly
     toy_updates: int = 1000
 
     def source(self, dataset: str) -> Source:
@@ -118,6 +122,34 @@ class Profile:
             base |= {name: getattr(labels, name) for name in ("labelled", "pool", "seed", "tuning")}
         return Robust.of(**_merged(base, settings))
 
+    def tuned(
+        self,
+        dataset: str,
+        method: trainers.Method | str,
+        network: str,
+        labels: Annotator | None = None,
+        **settings: Any,
+    ) -> Robust:
+        """As `robust`, with the speedrun's optimiser and schedule."""
+        return self.robust(
+            dataset, method, network, labels, **_merged(MUON | {"updates": self.tuned_updates}, settings)
+        )
+
+    def quick(self, dataset: str, method: trainers.Method | str, **settings: Any) -> Robust:
+        """A cheap robust run for a sweep: the speedrun's network, on the true labels."""
+        width, updates = self.sweep
+        return self.tuned(dataset, method, "swift", **_merged({"width": width, "updates": updates}, settings))
+
+    def quick_annotator(self, dataset: str, method: Method | str, **settings: Any) -> Annotator:
+        """A cheap annotator for a sweep, with the speedrun's network and optimiser."""
+        base = MUON | {"network": "swift", "width": self.sweep[0], "updates": self.sweep[1]}
+        return self.annotator(dataset, method, **_merged(base, settings))
+
+    def good_labels(self, dataset: str, **settings: Any) -> Annotator:
+        """FixMatch with the speedrun's network and optimiser, for as long as about 90% takes on CIFAR-10."""
+        base = {"width": self.good[0], "updates": self.good[1]}
+        return self.quick_annotator(dataset, "fixmatch", **_merged(base, settings))
+
     def evaluation(self, model: Robust, attack: str, **settings: Any) -> Evaluation:
         """PGD as in the paper, on the whole test set; any other attack on `strong_images` of it."""
         entry = catalogue.DATA[model.data]
@@ -172,6 +204,9 @@ PAPER = Profile(
     mining_width=3072,
     mining_depth=8,
     mining_epochs=(32, 64, 128, 256, 512, 1024, 2048, 4096),
+    tuned_updates=39_100,
+    sweep=(32, 1000),
+    good=(64, 12_000),
 )
 GPU = replace(
     PAPER,
@@ -183,6 +218,7 @@ GPU = replace(
     annotator_decay=5e-4,
     full_cotraining_updates=300_000,
     robust_updates=4000,
+    tuned_updates=4000,
     strong_images=2000,
     mining_epochs=(32, 64, 128, 256, 1024, 4096),
 )
@@ -195,6 +231,7 @@ LAPTOP = replace(
     dropout=0.0,
     full_cotraining_updates=None,
     robust_updates=2500,
+    tuned_updates=2500,
     robust_lr=0.2,
     shift=2,
     attack_steps={"madry": 1, "trades": 2},
@@ -219,6 +256,9 @@ SMOKE = replace(
     mining_width=32,
     mining_depth=2,
     mining_epochs=(4, 8),
+    tuned_updates=16,
+    sweep=(4, 16),
+    good=(4, 12),
     toy_updates=20,
 )
 PROFILES = {profile.name: profile for profile in (SMOKE, LAPTOP, GPU, PAPER)}

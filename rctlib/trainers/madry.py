@@ -27,4 +27,4 @@ class Fast(Madry):
     """Madry's loss with one attack step (Wong et al., 2020), and always with `keep_best`."""
 
     name = "fast"
-    single_step = True
+    single_step = keep_best = True

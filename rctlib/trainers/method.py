@@ -30,6 +30,7 @@ class Method(settings.Method):
 
     known: ClassVar[dict[str, Any]] = {}
     single_step: ClassVar[bool] = False  # it takes one attack step, and must be watched for a collapse
+    keep_best: ClassVar[bool] = False  # whatever `Training` says
 
     def loss(self, f: Runner, x: Tensor, y: Tensor, threat: Threat) -> Tensor:
         """The loss of one batch. `f(x)` trains the network, and `f.frozen()` is for attacking it."""

@@ -7,15 +7,16 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from rctlib import data, loop
 from rctlib.augment import SHIFT_FLIP, Augment
 from rctlib.fastpath import Runner
 from rctlib.sampling import Shuffled
-from rctlib.support import tensors, values
+from rctlib.support import seeds, tensors, values
 from rctlib.support.settings import option
 from rctlib.support.tensors import Array, pixels
-from rctlib.trainers import keeper
+from rctlib.trainers.keeper import Keeper
 from rctlib.trainers.method import Method, Threat, Trained
 
 
@@ -27,6 +28,7 @@ class Training(loop.Optimisation):
     `labelled_share` of each batch is drawn from the images with trusted labels. `average` is the decay of
     a running average of the weights. `keep_best` holds out a tenth of the trusted images, ends on the last
     weights within a standard error of the best on them under PGD-10, and reports a collapse as `overfitted`.
+    `balance` draws every class equally often.
     """
 
     steps: int = option(values.count, 10)
@@ -35,6 +37,7 @@ class Training(loop.Optimisation):
     labelled_share: float = option(values.share, 0.0)
     average: float = option(values.share, 0.0)
     keep_best: bool = False
+    balance: bool = False
 
 
 def default_step_size(eps: float, steps: int, norm: str = "linf") -> float:
@@ -49,6 +52,13 @@ def _targets(y: Array, n: int, classes: int) -> Tensor:
     if soft.shape != (n, classes) or not (soft.min() >= 0 and (soft.sum(1) - 1).abs().max() < 1e-2):
         raise ValueError(f"soft labels must be {n}×{classes} probabilities, each row summing to 1")
     return soft.detach().float()
+
+
+def _balanced(index: Tensor, y: Tensor) -> Tensor:
+    """The indices, with each class's repeated until it has as many as the largest."""
+    classes = [index[y[index] == label] for label in y[index].unique()]
+    most = torch.arange(max(map(len, classes)), device=index.device)
+    return torch.cat([members[most % len(members)] for members in classes])
 
 
 def adversarial(
@@ -81,21 +91,27 @@ def adversarial(
     s = replace(s, updates=loop.length(epochs, settings.get("updates"), per_epoch, s.updates))
     size = default_step_size(eps, s.steps, norm) if step_size is None else values.radius("step_size", step_size, norm)
     trusted = len(images) if labelled is None else int(values.number("labelled", labelled, 1, len(images)))
-    watched = s.keep_best or robust.single_step
+    if norm == "linf" and eps >= 0.5:
+        raise ValueError(f"eps is {eps:g}, at which every image can be made the same grey. Did you mean {eps:g}/255?")
 
     with loop.placed(model, device) as device:
         f, images = Runner(model, images, training=True, updates=s.updates, fast=fast), images.to(device)
         targets = _targets(y, len(images), f.classes).to(device)
         result, watch, first = copy.deepcopy(model) if s.average else model, None, torch.arange(trusted)
-        if watched:
-            hard = targets if targets.ndim == 1 else targets.argmax(1)
+        hard, every = targets if targets.ndim == 1 else targets.argmax(1), per_epoch
+        if s.keep_best or robust.keep_best:
             first, held = data.hold_out(hard[:trusted], seed=seed)
-            watch = keeper.Keeper(result, images[held[: keeper.IMAGES]], hard[held[: keeper.IMAGES]], eps, norm, fast)
+            watch = Keeper(result, images[held[:500]], hard[held[:500]], True, eps=eps, norm=norm, fast=fast)
+            every = max(50, math.ceil(s.updates / 10))
+        elif robust.single_step and eps:  # a collapse shows on training images too
+            some = seeds.permutation(len(images), seed, "watched")[:128]
+            watch = Keeper(result, images[some], hard[some], False, eps=eps, norm=norm, fast=fast)
+            every = max(250, math.ceil(s.updates / 20))
         groups, sizes = [torch.cat([first, torch.arange(trusted, len(images))])], [s.batch_size]
         if s.labelled_share and trusted < len(images):
             reserved = max(1, round(s.labelled_share * s.batch_size))
             groups, sizes = [first, torch.arange(trusted, len(images))], [reserved, s.batch_size - reserved]
-        groups = [group.to(device) for group in groups]
+        groups = [_balanced(group.to(device), hard) if s.balance else group.to(device) for group in groups]
         samplers = [Shuffled(len(group), sizes[i], (seed, i), device) for i, group in enumerate(groups)]
 
         def draw(step: int) -> loop.Batch:
@@ -104,18 +120,25 @@ def adversarial(
             ramp = torch.full((), min(1, (step + 1) / max(1, s.eps_warmup * s.updates)), device=device)
             return f.prepare(augment(batch) if augment else batch), targets[index], ramp
 
+        def loss(x: Tensor, y: Tensor, ramp: Tensor) -> Tensor:
+            return (
+                robust.loss(f, x, y, Threat(ramp * eps, s.steps, ramp * size, norm))
+                if eps
+                else F.cross_entropy(f(x), y)
+            )
+
         curves = loop.fit(
             model,
             draw,
-            lambda x, y, ramp: robust.loss(f, x, y, Threat(ramp * eps, s.steps, ramp * size, norm)),
+            loss,
             s.schedule(),
             title=f"Training ({robust.name})",
             seed=seed,
-            measure_every=max(50, math.ceil(s.updates / 10)) if watch else per_epoch,
+            measure_every=every,
             measure=watch or dict,
             state=watch.state if watch else {"best_score": torch.full((), -1.0)},  # every checkpoint has one
             average=(result, s.average) if s.average else None,
             static=f.foldable and robust.ours(),  # another's may wait for the GPU
         )
         model.load_state_dict(watch.best if watch else result.state_dict())
-    return Trained(model, curves, overfitted=keeper.overfitted(curves))
+    return Trained(model, curves, overfitted=bool(watch and watch.overfitted(curves)))
