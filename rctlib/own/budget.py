@@ -6,7 +6,6 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-import psutil
 import torch
 from torch import Tensor, nn
 
@@ -32,6 +31,8 @@ def updates(images: int, profile: str) -> int:
 
 
 def _memory() -> int:
+    import psutil  # a cluster node may lack it
+
     limits = [int(psutil.virtual_memory().available)]
     with suppress(OSError, ValueError):  # a container's or a cluster job's limit
         limits.append(int(Path("/sys/fs/cgroup/memory.max").read_text()))

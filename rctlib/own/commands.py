@@ -58,8 +58,8 @@ def evaluate_saved(path: Path, source: str, *, eps: float | None, attack: str, i
     values.attack("attack", attack)
     x, y = gather.read_known(_test_images(source, classes), Framing.of(description), classes)
     guesses, some = evaluate.predict(model, x).argmax(1), scores.sample(y, images, "evaluate")
-    robust = evaluate.robust_images(model, x[some], y[some], eps=radius, attack=attack)
-    _scores(scores.balanced(guesses == y, y), scores.balanced(robust, y[some], attack), radius)
+    found = evaluate.verdicts(model, x[some], y[some], eps=radius, attack=attack)
+    _scores(scores.balanced(guesses == y, y), scores.balanced(found.robust, y[some], found.attack), radius)
     if absent := [name for name, n in zip(classes, torch.bincount(y, minlength=len(classes)), strict=True) if not n]:
         print(f"These classes have no image there, and are not scored: {', '.join(absent)}")
     if (only := scores.only_class(guesses, y)) is not None:

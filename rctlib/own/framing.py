@@ -9,6 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Self
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -19,6 +20,7 @@ BLOCK = 256
 SIDE = 32  # photographs are scaled to about SIDE² pixels
 SMALLEST = 12  # the networks' least height and width
 MARGIN = 128  # the grey beside an image of another shape
+Size = int | tuple[int, int] | None
 
 
 @dataclass(frozen=True)
@@ -102,7 +104,7 @@ def _channels(model: nn.Module, size: tuple[int, int]) -> int:
     raise ValueError(f"the model does not take images of {size[0]}×{size[1]} pixels{fault}; pass size= to resize them")
 
 
-def choose(labelled: Items, size: int | None, model: nn.Module | None = None) -> Framing:
+def choose(labelled: Items, size: Size, model: nn.Module | None = None) -> Framing:
     """Frame images like these. Arrays of one shape keep it, and so does whatever is meant for a user's module.
 
     Other images that are larger are scaled to about `SIDE`² pixels, in the shape that most of them have.
@@ -112,8 +114,10 @@ def choose(labelled: Items, size: int | None, model: nn.Module | None = None) ->
     seen = [(array.shape[:2], array.dtype.name) for array in _decoded(labelled.spread(100))]
     shapes = [shape for shape, _ in seen] or [images.decode(labelled.get(0)[0]).shape[:2]]
     height, width = sorted(shapes, key=lambda shape: (shape[0] / shape[1], shape))[len(shapes) // 2]
+    if size is None and model is not None:
+        size = getattr(model, "image_size", None)
     if size is not None:
-        height = width = values.count("size", size)
+        height, width = (values.count("size", side) for side in np.broadcast_to(size, 2).tolist())
     elif model is None and (len(set(shapes)) > 1 or images.is_picture(labelled.get(0)[0])):
         area = statistics.median(h * w for h, w in shapes)
         if area > (SIDE + 4) ** 2 or len(set(shapes)) > 1 or min(height, width) < SMALLEST:

@@ -8,8 +8,6 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-import charset_normalizer
-
 from rctlib.support import files, spreadsheet
 
 
@@ -31,6 +29,8 @@ def table(path: Path) -> tuple[list[str], dict[int, list[str]]]:
 
     Those may be a title, or rows that a spreadsheet sorted there. No row is shorter than the header.
     """
+    import charset_normalizer  # a cluster node may lack it
+
     decoded = charset_normalizer.from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
     lines = io.StringIO(unicodedata.normalize("NFC", str(decoded or "")), newline=None).readlines()
     for start, line in enumerate(lines, 1):

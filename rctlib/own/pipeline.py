@@ -84,7 +84,7 @@ def label(
     annotator: str | None = None,
     model: nn.Module | None = None,
     backbone: str | None = None,
-    size: int | None = None,
+    size: framing.Size = None,
     flip: bool | None = None,
     profile: str = "laptop",
     label_updates: int | None = None,
@@ -95,7 +95,7 @@ def label(
 
     `labelled` is a folder, which may hold the pool too; a pair `(images, labels)`; or a data set or
     loader of such pairs. Labels are indices or names. `pool` is a folder, images or a data set, whose
-    labels are ignored. `size` is the pixels a side, and `flip` whether to mirror images in training:
+    labels are ignored. `size` is a side or (height, width), and `flip` whether to mirror images in training:
     both are chosen from the images by default. The annotator is `"pretrained"` if that extra is
     installed, otherwise `"fixmatch"`. `model` is a module to copy for it, in place of the profile's
     CNN13. With `out`, the labels are written to that CSV file, which must be new unless `force` is set.
@@ -170,7 +170,7 @@ def train(
     annotator: str | None = None,
     model: nn.Module | None = None,
     backbone: str | None = None,
-    size: int | None = None,
+    size: framing.Size = None,
     flip: bool | None = None,
     profile: str = "laptop",
     label_updates: int | None = None,
@@ -201,7 +201,8 @@ def train(
 
         def fresh(outputs: int) -> nn.Module:
             with seeds.seeded(seed, "network"):
-                return models.build(name, outputs, width) if model is None else copy.deepcopy(model)
+                built = models.build(name, outputs, width) if model is None else copy.deepcopy(model)
+            return saved.sized(built, frame.size)
 
         batch = budget.batch_seconds(fresh(2), frame, total, ours=model is None)
         split = split if test is None else _sources(test, ())[0]

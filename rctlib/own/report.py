@@ -22,8 +22,8 @@ SHOWN = 6  # attacked images
 DOUBTS = 24
 
 
-def _by_radius(model: nn.Module, x: Tensor, y: Tensor, right: Tensor, eps: float) -> dict[float, Tensor]:
-    """The strong attack's verdicts at 0, ½, 1 and 2 times `eps`. Only images still in doubt are attacked."""
+def _by_radius(model: nn.Module, x: Tensor, y: Tensor, right: Tensor, eps: float) -> tuple[dict[float, Tensor], str]:
+    """The strong attack's verdicts at 0, ½, 1 and 2 times `eps`, and its name. Only images in doubt are attacked."""
 
     def withstand(doubtful: Tensor, radius: float) -> Tensor:
         verdicts = doubtful.clone()
@@ -31,13 +31,10 @@ def _by_radius(model: nn.Module, x: Tensor, y: Tensor, right: Tensor, eps: float
             verdicts[doubtful] = evaluate.robust_images(model, x[doubtful], y[doubtful], eps=radius)
         return verdicts
 
-    robust, double = withstand(right, eps), min(1, 2 * eps)
-    return {
-        0: right,
-        eps / 2: robust | withstand(right & ~robust, eps / 2),
-        eps: robust,
-        double: withstand(robust, double),
-    }
+    found = evaluate.verdicts(model, x, y, eps=eps)
+    robust = found.robust
+    half = robust | withstand(right & ~robust, eps / 2)
+    return {0: right, eps / 2: half, eps: robust, 2 * eps: withstand(robust, 2 * eps)}, found.attack
 
 
 def measure(model: nn.Module, plain: nn.Module, images: Gathered, eps: float) -> dict[str, Any]:
@@ -50,17 +47,18 @@ def measure(model: nn.Module, plain: nn.Module, images: Gathered, eps: float) ->
         return scores.figure(scores.balanced(verdicts, y, attack, classes=known))
 
     guesses = evaluate.predict(model, x).argmax(1)
-    robust, only = _by_radius(model, x, y, guesses == y, eps), scores.only_class(guesses, y, known)
+    (robust, attack), only = _by_radius(model, x, y, guesses == y, eps), scores.only_class(guesses, y, known)
+    undefended = evaluate.verdicts(plain, x, y, eps=eps)
     columns = {"labelled": images.y, "images": y, "clean": y[robust[0]], "robust": y[robust[eps]]}
     counts = {title: labels.bincount(minlength=len(names)).tolist() for title, labels in columns.items()}
     mistakes = Counter(zip(y[guesses != y].tolist(), guesses[guesses != y].tolist(), strict=True))
     return {
         "clean": figure(robust[0]),
-        "robust": figure(robust[eps], "strong"),
-        "curve": [{"eps": radius, **figure(verdicts, "strong")} for radius, verdicts in robust.items()],
+        "robust": figure(robust[eps], attack),
+        "curve": [{"eps": radius, **figure(verdicts, attack)} for radius, verdicts in robust.items()],
         "plain": {
             "clean": figure(evaluate.predict(plain, x).argmax(1) == y),
-            "robust": figure(evaluate.robust_images(plain, x, y, eps=eps), "strong"),
+            "robust": figure(undefended.robust, undefended.attack),
         },
         "by_class": [{"class": name} | {title: n[k] for title, n in counts.items()} for k, name in enumerate(names)],
         "confusions": [

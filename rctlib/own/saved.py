@@ -2,7 +2,7 @@
 
 import json
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -36,6 +36,12 @@ def save(out: Path, model: nn.Module, description: dict[str, Any], report: str) 
     files.write(out / "report.html", report.encode())
 
 
+def sized(model: nn.Module, size: Sequence[int]) -> nn.Module:
+    """Note on the model the size that it was trained at, so that `evaluate` brings images to it."""
+    vars(model)["image_size"] = tuple(size)
+    return model
+
+
 def describe(folder: Path | str) -> dict[str, Any]:
     """The content of a saved model's `model.json`."""
     if not (path := Path(folder) / "model.json").is_file():
@@ -62,4 +68,4 @@ def load(folder: Path | str, model: nn.Module | None = None) -> nn.Module:
         weights.restore(model, weights.load(path)[0])
     except (ValueError, RuntimeError) as error:
         raise files.Unreadable(f"cannot use {path}: {error}") from error
-    return model.eval()
+    return sized(model, description["size"]).eval()

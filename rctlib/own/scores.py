@@ -6,7 +6,7 @@ from typing import Any, Self
 import torch
 from torch import Tensor
 
-from rctlib import stats
+from rctlib import evaluate, stats
 from rctlib.support import seeds
 
 
@@ -59,11 +59,9 @@ def balanced(verdicts: Tensor, y: Tensor, attack: str = "none", *, classes: int 
 
 
 def only_class(predictions: Tensor, y: Tensor, classes: int = 0) -> int | None:
-    """The class that a collapsed model gives to nine in ten of the images of the other classes, if there is one."""
-    commonest = int(predictions.mode().values)
-    if not (others := y != commonest).any():
-        return commonest if classes > 1 and (predictions == commonest).all() else None
-    return commonest if balanced(predictions[others] == commonest, y[others]) >= 0.9 else None
+    """The class that a collapsed model gives to nearly every image. Of `classes` classes, `y` may hold only one."""
+    constant = classes > 1 and len(predictions) > 1 and len(predictions.unique()) == 1
+    return int(predictions.mode().values) if constant or evaluate.collapsed(predictions, y) else None
 
 
 def ranks(y: Tensor, *seed: object) -> Tensor:
