@@ -8,6 +8,7 @@ from rctlib.annotators import Method
 from rctlib.runs import given
 from rctlib.runs.spec import Annotator, Evaluation, Mining, Robust
 from rctlib.support import additions, values
+from rctlib.trainers.recipe import settings_for
 
 PAPER_STEP = 0.003  # the step of the paper's test attacks
 MUON: dict[str, Any] = {"optimiser": "muon", "lr": 0.2}
@@ -149,6 +150,14 @@ class Profile:
         """FixMatch with the speedrun's network and optimiser, for as long as about 90% takes on CIFAR-10."""
         base = {"width": self.good[0], "updates": self.good[1]}
         return self.quick_annotator(dataset, "fixmatch", **_merged(base, settings))
+
+    def speedrun(self, dataset: str, updates: int, labels: Annotator | None = None, **settings: Any) -> Robust:
+        """What `trainers.speedrun` trains at 8/255, on an annotator's soft labels or else on the true ones."""
+        network, width = trainers.network_for(updates)
+        base = settings_for(updates) | {"network": network, "width": width, "eps": 8 / 255, "soft": True}
+        if self.name == "smoke":
+            base |= {"width": self.sweep[0], "updates": self.sweep[1]}
+        return self.robust(dataset, labels=labels, **_merged(base, settings))
 
     def evaluation(self, model: Robust, attack: str, **settings: Any) -> Evaluation:
         """PGD as in the paper, on the whole test set; any other attack on `strong_images` of it."""
