@@ -8,6 +8,7 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
+from rctlib.cli.options import With
 from rctlib.support import files, values
 
 app = typer.Typer()
@@ -31,6 +32,7 @@ def run(
     notebook: Annotated[str, Argument(help="A notebook's name or file, followed by any number of: -p NAME VALUE")],
     out: Annotated[Path | None, Option(help="The executed notebook; by default a new file named after it.")] = None,
     force: Annotated[bool, Option("--force", help="Replace --out if it exists.")] = False,
+    with_: With = None,
 ) -> None:
     """Run one notebook through papermill, training what is missing."""
     import yaml
@@ -57,7 +59,9 @@ def run(
 
 
 @app.command()
-def claims(csv: Annotated[bool, Option("--csv", help="One row a claim, with the ids of its runs.")] = False) -> None:
+def claims(
+    csv: Annotated[bool, Option("--csv", help="One row a claim, with the ids of its runs.")] = False, with_: With = None
+) -> None:
     """Judge every claim on the stored runs."""
     from rctlib.book import notebooks, verdicts
 

@@ -1,6 +1,5 @@
 """Options that several commands share."""
 
-import os
 from pathlib import Path
 from typing import Annotated
 
@@ -8,12 +7,10 @@ from typer import Option
 
 
 def _load(paths: list[Path] | None) -> list[Path] | None:
-    """Load the files here, and name them to every process that this one starts."""
-    if paths:
+    for path in paths or ():
         from rctlib.support import additions
 
-        os.environ[additions.VARIABLE] = os.pathsep.join([*additions.named(), *(str(p.resolve()) for p in paths)])
-        additions.load_named()
+        additions.load(path)
     return paths
 
 

@@ -2,13 +2,16 @@
 
 import math
 import re
+import shlex
 import sys
 import time
+from collections import Counter
 from typing import Annotated
 
 import typer
 from typer import Argument, Option
 
+from rctlib.cli.options import With
 from rctlib.support import terminal
 
 app = typer.Typer()
@@ -20,6 +23,7 @@ def plan(
     profile: Annotated[str | None, Option(help="smoke, laptop (the default), gpu or paper.")] = None,
     yes: Annotated[bool, Option("--yes", "-y", help="Queue more than a week of work without asking.")] = False,
     clear: Annotated[bool, Option("--clear", help="Take back what is planned: all, or one --profile's.")] = False,
+    with_: With = None,
 ) -> None:
     """List the missing runs, most valuable first, and leave them for `rct work`."""
     from rctlib.book import notebooks
@@ -38,7 +42,7 @@ def plan(
     if not planning.queue(store, {spec: place for place, spec in enumerate(wanted)}, name, yes=yes):
         raise typer.Exit(1)
     if todo:
-        print("Start them with: rct work")
+        print("Start them with: rct work", *(f"--with {shlex.quote(str(path))}" for path in with_ or ()))
 
 
 def seconds(budget: str) -> float:
@@ -58,14 +62,18 @@ def work(
     jobs: Jobs = None,
     threads: Annotated[int, Option(min=1, help="CPU threads for each run.")] = 1,
     scheduler: Annotated[str | None, Option(help="Address of a Dask scheduler to run them on.")] = None,
+    with_: With = None,
 ) -> None:
     """Train the planned runs."""
     from rctlib.runs import cluster, cost, profiles, worker
     from rctlib.runs.store import Store
 
     deadline, store = STARTED + seconds(budget) if budget else math.inf, Store()
-    if not (todo := store.missing(store.planned(profile and profiles.get(profile).name))):
-        print("Nothing is planned. `rct plan` finds the missing runs.")
+    todo = store.missing(store.planned(profile and profiles.get(profile).name))
+    for cause, count in Counter(store.waiting.values()).items():
+        print(f"{count} runs stay planned: {cause}.")
+    if not todo:
+        print("Nothing else is planned." if store.waiting else "Nothing is planned. `rct plan` finds the missing runs.")
         return
     print(f"{len(todo)} runs, {cost.Clock(store).total(todo)}.", flush=True)
     counted = {record["id"] for record in store.records()}
@@ -73,7 +81,7 @@ def work(
         well = cluster.work(store, scheduler, profile, deadline=deadline)
     else:
         well = worker.work(store, profile, deadline=deadline, jobs=jobs, threads=threads)
-    print(f"{len(store.missing(store.planned(profile)))} runs are left.")
+    print(f"{len(store.missing(store.planned(profile))) + len(store.waiting)} runs are left.")
     if stale := counted - {record["id"] for record in store.records()}:
         print(f"{len(stale)} stored runs used labels or weights that have now changed. `rct plan` queues them again.")
     if not well:
@@ -86,6 +94,7 @@ def verify(
     runs: Annotated[int, Option(min=1, help="How many to pick.")] = 3,
     seed: Annotated[int, Option(min=0, help="Seeds the pick.")] = 0,
     jobs: Jobs = None,
+    with_: With = None,
 ) -> None:
     """Train stored runs again from nothing, and compare the numbers."""
     from rctlib.runs import cost, listing, verify, worker

@@ -3,20 +3,39 @@
 import math
 import time
 import uuid
+from contextlib import chdir
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 from rctlib.runs import worker
-from rctlib.runs.spec import Spec
-from rctlib.runs.store import Store
-from rctlib.support import files
+from rctlib.runs.spec import Spec, from_json
+from rctlib.runs.store import Record, Store
+from rctlib.support import additions, files
+
+
+@cache
+def _load(folder: Path, paths: tuple[str, ...], _token: Path) -> None:
+    """Load the files of `--with` anew for each command, since a worker outlives edits to them."""
+    for path in paths:
+        with chdir(folder if folder.is_dir() else "."):  # where the command's relative paths start
+            additions.run(path)
 
 
 def _run(
-    spec: Spec, needed_by: list[Spec], root: Path, shipped: Path, token: Path, deadline: float, since: float, *_: object
+    runs: list[Record],
+    code: tuple[Path, tuple[str, ...]],
+    root: Path,
+    shipped: Path,
+    token: Path,
+    deadline: float,
+    since: float,
+    *_: object,
 ) -> None:
-    """One task. The trailing argument is the parent's task, so that Dask runs that first."""
-    store = Store(root, shipped)
+    """One task: a run, then those that need it. The trailing argument is the parent's task, which Dask runs first."""
+    with additions.lock:
+        _load(*code, token)
+    store, (spec, *needed_by) = Store(root, shipped), map(from_json, runs)
 
     def stop(seconds: float) -> bool:
         return not token.exists() or time.time() + seconds + worker.EXIT_SECONDS > deadline
@@ -52,10 +71,11 @@ def work(store: Store, address: str, profile: str | None = None, *, deadline: fl
                     f"the workers cannot see {store.root}; set RCT_RUNS to a folder that they share"
                 )
             futures, specs = dict[str, Any](), dict[str, Spec]()
+            code = Path.cwd(), tuple(additions.named())
             for rank, spec in enumerate(todo):
-                children = [child for child in todo if child.parent == spec]
+                runs = [run.to_json() for run in (spec, *(child for child in todo if child.parent == spec))]
                 after = [futures[spec.parent.id]] if spec.parent and spec.parent.id in futures else []
-                arguments = (spec, children, store.root, store.shipped, token, deadline, since, *after)
+                arguments = (runs, code, store.root, store.shipped, token, deadline, since, *after)
                 futures[spec.id] = client.submit(_run, *arguments, key=f"{spec.id}-{token.name}", priority=-rank)
                 specs[futures[spec.id].key] = spec
             for future in as_completed(futures.values()):

@@ -4,7 +4,7 @@ import statistics
 from collections.abc import Mapping
 from typing import Any
 
-from rctlib import catalogue
+from rctlib.runs import networks
 from rctlib.runs.spec import Annotator, Evaluation, Mining, Robust, Spec, SplitRun
 from rctlib.runs.store import Store
 from rctlib.support import cores, hardware
@@ -16,27 +16,26 @@ TELLING = {device: 10 * rate for device, rate in ASSUMED.items()}
 WITHOUT_BF16 = 4  # times as long, on a CPU with only AVX2
 
 
-def _forward(spec: SplitRun) -> float:
-    """Operations in one image's forward pass."""
-    area = (catalogue.DATA[spec.data].size / 32) ** 2
-    if spec.network == "mlp":
-        return 3e5  # so small that overhead sets the time
-    return 2 * area * (731e6 * (spec.width / 128) ** 2 if spec.network == "cnn13" else 253e6 * (spec.width / 64) ** 2)
-
-
 def operations(spec: Spec) -> float:
     """Roughly a run's floating-point operations. Training counts three forward passes, an attack step two."""
     if isinstance(spec, Annotator):
         if spec.name == "pretrained":
             return 5.5e9 * (spec.labelled + spec.pool)
+        if not spec.method.trains:
+            return 1e6 * spec.pool
         batch = spec.batch_labelled + spec.batch_pool
         passes = {"vanilla-co-training": 6, "deep-co-training": 16, "fixmatch": 3 + spec.batch_pool / batch}
-        return _forward(spec) * (spec.updates * batch * passes.get(spec.name, 3) + spec.pool)
+        return networks.operations(spec) * (spec.updates * batch * passes.get(spec.name, 3) + spec.pool)
     if isinstance(spec, Robust):
-        return _forward(spec) * spec.updates * spec.batch_size * (2 * spec.steps + (7 if spec.name == "trades" else 3))
+        return (
+            networks.operations(spec)
+            * spec.updates
+            * spec.batch_size
+            * (2 * spec.steps + (7 if spec.name == "trades" else 3))
+        )
     if isinstance(spec, Evaluation):  # about half of the images last long
         steps = {"strong": 290, "autoattack": 9000}.get(spec.attack) or int(spec.attack.removeprefix("pgd-"))
-        return _forward(spec.model) * spec.images * (steps + 4)
+        return networks.operations(spec.model) * spec.images * (steps + 4)
     assert isinstance(spec, Mining)
     return spec.epochs * spec.images * spec.depth * spec.width**2 * (6 + 4 * spec.width / spec.batch_size)
 
@@ -65,7 +64,7 @@ class Clock:
         rates, own = dict[tuple[str, int], list[float]](), list[tuple[Spec, float, bool]]()
         for spec, record in store.finished():
             machine = record["hardware"]
-            if machine["device"] != device or record["seconds"] < 5:
+            if machine["device"] != device or record["seconds"] < 5 or spec.uses:
                 continue
             if isinstance(spec, Annotator) and spec.name == "pretrained":  # its features may have been cached
                 continue

@@ -28,7 +28,7 @@ def _settings(spec: Record) -> dict[str, Any]:
         own = {"attack": spec["attack"], "attack_eps": spec["eps"], "attack_step_size": spec["step_size"]}
         return _settings(spec["model"]) | own | {"kind": "evaluation"}
     if spec["kind"] == "annotator":
-        return spec | {"network": "probe"} if spec["method"] == "pretrained" else spec
+        return spec | {"network": "probe"} if spec["method"] == "pretrained" else {"network": "none"} | spec
     noise = f"{spec['label_accuracy']:.0%} right" if spec.get("label_accuracy", 1) < 1 else "true"
     labels = spec["labels"]["method"] if spec.get("labels") else noise
     row = {"method": spec.get("sampling"), "train_images": spec.get("images")} | spec
@@ -49,6 +49,8 @@ def rows(store: Store) -> list[dict[str, Any]]:
         row = {"id": record["id"], **_settings(record["spec"]), **record.get("metrics", {})}
         if "interval" in row:
             row["interval_low"], row["interval_high"] = row.pop("interval")
+        if "uses" in row:
+            row["uses"] = "; ".join(f"{use['kind']} {use['name']} {use['id']}" for use in row["uses"])
         machine = record.get("hardware", {})
         row |= {"hardware" if key == "name" else key: value for key, value in machine.items()}
         table.append(row | {key: record[key] for key in ("status", "seconds", "cause") if key in record})
@@ -62,10 +64,9 @@ def write_csv(table: list[dict[str, Any]], out: TextIO) -> None:
         columns |= row
     writer = csv.DictWriter(out, list(columns), lineterminator="\n")
     writer.writeheader()
-    for row in table:  # the only free text
-        writer.writerow(
-            row | {key: spreadsheet.guard(row[key]) for key in ("backbone", "cause", "hardware") if key in row}
-        )
+    for row in table:
+        text = {key: value for key, value in row.items() if isinstance(value, str) and key != "labels"}
+        writer.writerow(row | {key: spreadsheet.guard(value) for key, value in text.items()})
 
 
 def write_text(table: list[dict[str, Any]], out: TextIO) -> None:

@@ -147,6 +147,10 @@ class Annotator(SplitRun, annotators.Training):
         if not self.method.trains:
             self.forget("network", "width", "dropout", "shift", *self.settings(annotators.Training))
 
+    def to_json(self) -> dict[str, Any]:
+        absent = "network" if isinstance(self.method, given.Given) else None
+        return {name: value for name, value in super().to_json().items() if name != absent}
+
 
 def _check_labels(run: Spec, labels: Annotator, names: tuple[str, ...]) -> None:
     for name in names:

@@ -39,6 +39,7 @@ class Store:
         self.root = root or files.runs_folder()
         self.shipped = shipped or Path(os.environ.get("RCT_SHIPPED") or files.PROJECT / "results").resolve()
         self.unreadable: set[Path] = set()
+        self.waiting: dict[str, str] = {}  # why `planned` last left runs out, by their ids
         self.seen: dict[Path, tuple[object, Record | None]] = {}
 
     def path(self, spec: Spec, suffix: str) -> Path:
@@ -117,7 +118,7 @@ class Store:
         """The file that `record` comes from."""
         return found[0] if (found := self._visible([run.id for run in lineage(spec)])) else None
 
-    def _all(self, folder: Path, read: Callable[[Path], T]) -> list[T]:
+    def _all(self, folder: Path, read: Callable[[Path], T | None]) -> list[T]:
         found = (self.first_readable([p], read) for p in sorted(folder.glob("[!.]*.json")) if p not in self.unreadable)
         return [item for item in found if item is not None]
 
@@ -182,17 +183,24 @@ class Store:
             records.write(path, content)
 
     def planned(self, profile: str | None = None) -> list[Spec]:
-        """The planned runs, most valuable first."""
+        """The planned runs, most valuable first. Those whose additions are not loaded stay planned, and are `waiting`."""
         from rctlib.runs.spec import from_json
+        from rctlib.support.additions import Unloaded
 
-        def read(path: Path) -> tuple[Record, Spec]:
+        self.waiting = {}
+
+        def read(path: Path) -> tuple[Record, Spec] | None:
             try:
-                return (entry := records.read(path)), from_json(entry["spec"])
+                entry = records.read(path)
+                return (entry, from_json(entry["spec"])) if profile in (None, entry["profile"]) else None
+            except Unloaded as error:
+                self.waiting[path.stem] = str(error)
+                return None
             except (TypeError, KeyError) as error:
                 raise files.Unreadable(f"it was planned by a newer release ({error})") from error
 
         entries = sorted(self._all(self.root / "planned", read), key=lambda pair: pair[0]["priority"])
-        return [spec for entry, spec in entries if profile in (None, entry["profile"])]
+        return [spec for _, spec in entries]
 
     def clear(self, profile: str | None = None) -> int:
         """Take back a profile's planned runs, or all, and count them. Records and checkpoints stay."""

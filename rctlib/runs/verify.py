@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from rctlib import catalogue, stats
 from rctlib.runs import worker
-from rctlib.runs.spec import Spec
+from rctlib.runs.spec import Spec, from_json
 from rctlib.runs.store import WEIGHTS, Record, Store
 from rctlib.support import files
 
@@ -18,6 +18,9 @@ def named(store: Store, ids: Sequence[str]) -> list[Spec]:
     """The finished runs with these ids."""
     known = {spec.id: spec for spec, _ in store.finished()}
     if unknown := [id for id in ids if id not in known]:
+        for record in store.records():
+            if record["id"] in unknown and "uses" in record["spec"]:
+                from_json(record["spec"])  # it says which additions are not loaded
         raise ValueError(f"no finished run is called {', '.join(unknown)}; `rct results` lists them")
     return [known[id] for id in ids]
 

@@ -6,6 +6,7 @@ A record names the additions that its run used. It is only ever compared with wh
 import inspect
 import os
 import re
+import shlex
 import sys
 import threading
 import traceback
@@ -77,7 +78,7 @@ def require(uses: Iterable[Use]) -> None:
             raise Unloaded(f"{what} has changed since (or Python's version has); bring it back, or plan anew")
     if absent:
         cell = "FILE (it was defined in a cell: put %%writefile FILE at the cell's top)"
-        options = " ".join(f"--with {file or cell}" for file in absent)
+        options = " ".join(f"--with {shlex.quote(file) if file else cell}" for file in absent)
         raise Unloaded(f"{options} is needed, for {' and '.join(what for some in absent.values() for what in some)}")
 
 
@@ -94,7 +95,17 @@ def running() -> Iterator[None]:
 
 
 def load(file: str | os.PathLike[str]) -> ModuleType:
-    """Run a Python file that adds things, as `--with` does. Loading it again takes up any edits."""
+    """Run a Python file that adds things, here and in every process started from here. This is what `--with` does.
+
+    Loading it again takes up any edits.
+    """
+    module = run(file)
+    os.environ[VARIABLE] = os.pathsep.join(dict.fromkeys([*named(), str(module.__file__)]))
+    return module
+
+
+def run(file: str | os.PathLike[str]) -> ModuleType:
+    """Run such a file in this process alone."""
     path = Path(file).expanduser().resolve()
     if path.suffix != ".py" or not path.is_file():
         raise FileNotFoundError(f"{file} is not a Python file")
@@ -129,4 +140,4 @@ def load_named() -> None:
     """Load the files of `--with`, unless this process has done so."""
     for file in named():
         if Path(file).expanduser().resolve() not in _loaded:
-            load(file)
+            run(file)
