@@ -24,10 +24,13 @@ def _folded(cells: Iterable[str]) -> list[str]:
     return [cell.strip().lower() for cell in cells]
 
 
-def table(path: Path) -> tuple[list[str], dict[int, list[str]]]:
+def table(
+    path: Path, columns: Sequence[Sequence[str]] = (("path", "label"),), wanted: str = "the columns path and label"
+) -> tuple[list[str], dict[int, list[str]]]:
     """The header, and every other row by its line, whatever the separator. Rows above the header have negative lines.
 
-    Those may be a title, or rows that a spreadsheet sorted there. No row is shorter than the header.
+    Those may be a title, or rows that a spreadsheet sorted there. No row is shorter than the header,
+    which is the first line with all of one of the lists in `columns`.
     """
     import charset_normalizer  # a cluster node may lack it
 
@@ -36,14 +39,15 @@ def table(path: Path) -> tuple[list[str], dict[int, list[str]]]:
     for start, line in enumerate(lines, 1):
         separator = (re.findall(r"[,;\t|]", line) or [","])[0]
         header = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-        if {"path", "label"} <= set(names := _folded(header)):
+        names = _folded(header)
+        if any(set(some) <= set(names) for some in columns):
             reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
             try:
                 rows = {reader.line_num * (-1 if reader.line_num < start else 1): row for row in reader}
             except csv.Error as error:
                 raise ValueError(f"{path}, line {reader.line_num}: {error}") from None
             return header, {n: row + [""] * (len(names) - len(row)) for n, row in rows.items() if _folded(row) != names}
-    raise ValueError(f"{path} has no header with the columns path and label; save it as CSV")
+    raise ValueError(f"{path} has no header with {wanted}; save it as CSV")
 
 
 def _matcher(names: Sequence[str]) -> dict[str, int]:

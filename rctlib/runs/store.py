@@ -183,7 +183,7 @@ class Store:
             records.write(path, content)
 
     def planned(self, profile: str | None = None) -> list[Spec]:
-        """The planned runs, most valuable first. Those whose additions are not loaded stay planned, and are `waiting`."""
+        """The planned runs, most valuable first. Those whose additions are not loaded are left `waiting`."""
         from rctlib.runs.spec import from_json
         from rctlib.support.additions import Unloaded
 

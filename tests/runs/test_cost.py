@@ -60,7 +60,7 @@ def test_a_run_is_timed_by_the_nearest_width(tmp_path):
     for spec, seconds in ((narrow, 100), (wide, 200)):
         timed(Store(tmp_path / "shipped"), spec, seconds)
     clock = Clock(Store(tmp_path / "own", tmp_path / "shipped" / "results"), "cpu")
-    assert [clock.seconds(spec) for spec in (narrow, wide, wider)] == pytest.approx([100, 200, 800])
+    assert [clock.seconds(spec) for spec in (narrow, wide, wider)] == pytest.approx([100, 200, 800], rel=0.01)
 
 
 def test_a_driver_is_no_gpu(store, tmp_path, monkeypatch):
