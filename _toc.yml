@@ -12,6 +12,7 @@ parts:
       - {file: book/label_accuracy_heatmap, title: "Figure 1: wrong labels"}
       - {file: book/annotator_comparison, title: "Figures 3 and 5: annotators"}
       - {file: book/total_variance, title: "Figure 4: staying apart"}
+      - {file: book/label_ladder, title: "Better labels, more robust?"}
       - {file: book/final_accuracy, title: "Figure 6: robust accuracy"}
       - {file: book/hard_mining, title: Hard mining}
       - {file: book/errata, title: Errata and departures}

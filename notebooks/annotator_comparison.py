@@ -1,7 +1,7 @@
 # ---
 # jupyter:
 #   kernelspec:
-#     display_name: Python 3
+#     display_name: Python 3 (ipykernel)
 #     language: python
 #     name: python3
 # ---
@@ -13,175 +13,248 @@
 # self-training and vanilla co-training to deep co-training. On CIFAR-10 the first stays near 73% whatever the
 # pool, while the last climbs from 80% to 90%. On SVHN the figures are 82% against 89% to 92%.
 #
-# Every annotator is a CNN13, or a pair of them, with the same labelled images, augmentation and optimiser.
-# The pool's true labels are used for scoring only. [The methods chapter](annotators.md) defines each
-# annotator.
+# An [annotator](annotators.md) learns from a few labelled images and labels the rest, the *pool*. Here each is a CNN13,
+# or a pair of them, with the same labelled images, augmentation and optimiser. The pool's true labels only score it.
 
-# %% tags=["parameters", "hide-input"]
+# %% tags=["parameters"]
 profile = "laptop"  # smoke, laptop, gpu or paper
 train = True  # False draws what is stored, and leaves the rest for `rct work`
 seeds = None  # None takes the profile's, here and below
-pools = None  # for CIFAR-10
-svhn_pools = None
 datasets = ["cifar", "svhn"]
-methods = None  # any of rctlib.catalogue.ANNOTATORS
+methods = None  # annotators, by name
+network = None
+pools = None  # for every data set but SVHN
+svhn_pools = None
 cotrain_eps = 0.02  # the radius of the FGSM images that the two networks exchange
 lambda1 = 10  # agreement on the pool
 lambda2 = 0.5  # the peer's adversarial images, labelled
 lambda3 = 0.5  # the peer's adversarial images, unlabelled
 difference = "js"  # or cross-entropy, as in Qiao et al.
 
-# %% tags=["hide-input"]
-from dataclasses import replace
-from functools import partial
+# %% tags=["grid", "hide-input"]
+from rctlib.book import fairness, plots
+from rctlib.book.claims import higher, level, value
+from rctlib.book.study import Study
+from rctlib.book.tables import complete, mean, select
+from rctlib.catalogue import PAPER_ANNOTATORS
 
-from rctlib import catalogue
-from rctlib.book import plots, verdicts
-from rctlib.book.study import Study, cell
-from rctlib.support.values import choice, count, integer, listed
+import seaborn as sns
 
-seeds = listed("seeds", seeds, integer)
-sizes = {"cifar": listed("pools", pools, count), "svhn": listed("svhn_pools", svhn_pools, count)}
-datasets = listed("datasets", datasets, partial(choice, options=sizes))
-methods = listed("methods", methods, partial(choice, options=catalogue.ANNOTATORS))
-cotraining = {"cotrain_eps": cotrain_eps, "lambda1": lambda1, "lambda2": lambda2, "lambda3": lambda3}
-ORDER = ["pre-determined", "deep-co-training", "vanilla-co-training", "self-training", "fixmatch", "pretrained"]
+PLAIN, SELF, VANILLA, DEEP = PAPER_ANNOTATORS
+study = Study(  # with the settings that the claims name
+    "annotator_comparison",
+    globals(),
+    **dict(datasets=["cifar", "svhn"], methods=list[str], network=str, pools=list[int], svhn_pools=list[int]),
+    **dict(cotrain_eps=0.02, lambda1=10, lambda2=0.5, lambda3=0.5, difference="js"),
+)
+
+# %% [markdown]
+# ## The runs
+#
+# A profile gives each annotator a schedule of its own, but a fair comparison needs equal updates. So the paper's four
+# also run for as long as co-training does, and on `laptop` for three times that. Those runs are marked `later`: this
+# notebook shows them once they are stored, and `rct plan` queues them.
+
+# %% tags=["grid"]
+settings = dict(network=network, cotrain_eps=cotrain_eps, difference=difference)
+settings |= dict(lambda1=lambda1, lambda2=lambda2, lambda3=lambda3)
+best = fairness.best_reading(study.store) or "ours"  # of the readings of deep co-training, on validation images
+
+
+def sizes(p, dataset):
+    return sorted((svhn_pools if dataset == "svhn" else pools) or p.source(dataset).pools)
+
+
+def schedules(p, dataset):
+    own, equal = sizes(p, dataset), p.source(dataset).cotraining_updates
+    yield "", {}, own
+    yield "equal updates", dict(updates=equal), own if p.name == "paper" else own[-1:]
+    if p.name == "laptop":
+        more = sorted({4000, 30000, *own}) if dataset == "cifar" else own
+        yield "3× equal updates", dict(updates=3 * equal), more
+        if best != "ours":
+            yield f"3× equal updates with {best}", dict(updates=3 * equal, **fairness.READINGS[best]), more
 
 
 def grid(p):
     for dataset in datasets:
-        options = sizes[dataset] or p.source(dataset).pools
-        for method in methods or p.annotators(dataset):
-            # The annotators from beyond the paper run on the largest pool only.
-            for pool in options if method in catalogue.PAPER_ANNOTATORS else [max(options)]:
-                headline = pool == max(options)
-                for seed in seeds or (p.seeds if headline else p.seeds[:1]):
-                    run = p.annotator(dataset, method, pool=pool, seed=seed, difference=difference, **cotraining)
-                    priority = 50 if not headline else 43 if dataset == "svhn" else 10 + ORDER.index(method)
-                    shown = {"headline": headline, "curve": seed in (seeds or p.seeds[:1])}
-                    yield cell(run, priority, dataset=dataset, method=method, pool=pool, **shown)
+        for schedule, length, options in schedules(p, dataset):
+            for method in PAPER_ANNOTATORS if schedule else methods or p.annotators(dataset):
+                for pool in options if methods or method in PAPER_ANNOTATORS else options[-1:]:
+                    size = {options[0]: "smallest", options[-1]: "largest"}.get(pool, "between")
+                    for seed in seeds or (p.seeds if size == "largest" else p.seeds[:1]):
+                        run = p.annotator(dataset, method, pool=pool, seed=seed, **settings | length)
+                        yield run, dict(dataset=dataset, size=size, schedule=schedule, later=bool(schedule))
 
 
-study = Study(grid, profile, train)
+runs = study.runs(grid, "test_accuracy")
+largest = complete(select(runs, size="largest"), by=["dataset", "method"])
+largest[["data", "scale", "method", "pool", "seed", "accuracy"]].head()
 
 # %% [markdown]
 # ## The figure
 #
-# First, every annotator on the largest pool. Those marked \* are not in the paper, and † uses outside data:
-# it starts from a model that was pretrained on other images. The paper's values for digits are for the full
-# SVHN, with which the SVHN sample is not comparable.
+# Every annotator on the largest pool, with a dot for each seed. Those marked \* are not in the paper, and † starts
+# from a model that was pretrained on other images. The dotted lines are the paper's values for its first and last
+# annotator; for digits they are on the full SVHN, with which our sample of it is not comparable.
 
-
-# %% tags=["hide-input"]
-STATED = {
-    "cifar": {"pre-determined": 0.73, "deep-co-training": 0.90},
-    "svhn": {"pre-determined": 0.82, "deep-co-training": 0.92},
-}
-
-
-def title(rows):
-    return catalogue.DATA[rows.run.iloc[0].data].title
-
-
-def largest(table):
-    figure, axes = plots.panels(1, table.dataset.nunique(), height=2.4)
-    for ax, (dataset, rows) in zip(axes, table.groupby("dataset", sort=False), strict=True):
-        name = f"{title(rows)}, pool of {rows.pool.max():,}"
-        plots.bars(ax, rows, "pseudo-label accuracy", name, stated=STATED[dataset])
-    return plots.legend(figure, table[:0], stated_in_the_paper=plots.STATED_MARK)
-
-
-study.show(
-    largest,
-    "Bars of pseudo-label accuracy on the largest pool, one for each annotator.",
-    only="headline",
-    part="dataset",
-    headline=True,
-)
+# %%
+STATED = {"cifar": {PLAIN: 0.73, DEEP: 0.90}, "svhn": {PLAIN: 0.82, DEEP: 0.92}}
+style = dict(hue="scale", palette=plots.colours(largest.scale), dodge=True, jitter=False, sharex=False, height=2.8)
+figure = sns.catplot(largest, x="accuracy", y="method", col="data", formatter=plots.label, **style)
+plots.percent(figure.set_titles("{col_name}").set(ylabel=""), "pseudo-label accuracy", axis="x")
+for data, ax in figure.axes_dict.items():
+    for stated in STATED.get(select(largest, data=data).dataset.iloc[0], {}).values():
+        ax.axvline(stated, color=plots.GREY, linestyle=":")
+study.show(figure, largest, "Pseudo-label accuracy on the largest pool, for each annotator, scale and seed.")
 
 # %% [markdown]
-# Against the size of the pool, this is Figure 3; its orange and dark blue lines alone are Figure 5. A curve
+# The paper's annotators again, each minus the pre-determined one. A dot lies on its [95% interval](protocol.md), or is
+# hollow if it has too few seeds for one; the grey band is one point either way.
+
+# %%
+rivals = select(runs, size="largest", method=methods or list(PAPER_ANNOTATORS))
+gaps = study.gaps(rivals, "method", against=PLAIN, by=["data"], pooled=True)
+figure = plots.intervals(gaps, y="method", col="data", hue="scale", xlabel="minus pre-determined, points")
+study.show(figure, largest, "Each annotator's pseudo-label accuracy minus the pre-determined annotator's.", gaps)
+
+# %% [markdown]
+# Against the size of the pool, this is Figure 3; its orange and blue lines alone are Figure 5. A curve
 # takes the same seeds at every pool, so that a difference between seeds cannot pass for a slope.
 
+# %%
+sweep = select(runs, seed=seeds or [0], method=methods or list(PAPER_ANNOTATORS))
+sweep = complete(sweep[sweep.schedule != "equal updates"], by=["dataset"])
+sweep["panel"] = sweep.data + "\n" + sweep.scale
+figure = sns.relplot(sweep, x="pool", y="accuracy", col="panel", col_wrap=2, height=2.7, **plots.lines(sweep))
+plots.percent(figure.set_titles("{col_name}").set(xlabel="pool size"), "pseudo-label accuracy")
+for panel, ax in figure.axes_dict.items():
+    plots.ticks(ax, select(sweep, panel=panel).pool)
+study.show(figure, sweep, "Pseudo-label accuracy against pool size, one line for each annotator.")
 
-# %% tags=["hide-input"]
-def draw(table):
-    figure, axes = plots.panels(1, table.dataset.nunique(), height=3.2)
-    for ax, (dataset, rows) in zip(axes, table.groupby("dataset", sort=False), strict=True):
-        for method, value in STATED[dataset].items():
-            ax.axhline(value, **plots.STATED | {"color": plots.METHODS[method][1]})
-        plots.lines(ax, rows, "pool", xlabel="pool size", ylabel="pseudo-label accuracy", title=title(rows))
-    return plots.legend(figure, table, stated_in_the_paper=plots.STATED)
+# %% [markdown]
+# ## More data, or more training?
+#
+# We give every pool the same number of *updates*, and the paper gives each 600 *epochs*. In the code that it builds on
+# {cite:p}`qiao2018` an epoch is a pass over the pool, so its largest pool would get over eleven times the updates of
+# its smallest. Here deep co-training runs on the smallest pool both ways, and is scored on the test set, whose images
+# do not change with the pool.
 
 
-study.show(draw, "Pseudo-label accuracy against pool size, one line for each annotator.", only="curve", part="dataset")
+# %% tags=["grid"]
+def both_ways(p):
+    for dataset in datasets:
+        options, equal = sizes(p, dataset), p.source(dataset).cotraining_updates
+        for size, pool in {"smallest": options[0], "largest": options[-1]}.items():
+            for way, updates in {
+                "same updates": equal,
+                "same epochs": max(1, round(equal * pool / options[-1])),
+            }.items():
+                for seed in seeds or p.seeds[:1]:
+                    run = p.annotator(dataset, DEEP, pool=pool, updates=updates, seed=seed, **settings)
+                    yield run, dict(dataset=dataset, way=way, size=size)
+
+
+ways = study.runs(both_ways, "test_accuracy")
+
+# %%
+shown = complete(ways, by=["dataset"], profiles=1)
+figure = sns.relplot(shown, x="pool", y="test_accuracy", col="data", height=2.3, **plots.lines(shown, "way"))
+plots.percent(figure.set_titles("{col_name}").set(xlabel="pool size"), "test accuracy")
+for data, ax in figure.axes_dict.items():
+    plots.ticks(ax, select(shown, data=data).pool)
+study.show(figure, shown, "Deep co-training's test accuracy against pool size, at equal updates and at equal epochs.")
+
+
+# %% tags=["grid", "hide-input"]
+def three_times(p):  # each of two rivals on three times its own schedule
+    for method in (SELF, VANILLA) if p.name == "laptop" else ():
+        yield p.annotator("cifar", method, updates=3 * p.annotator("cifar", method).updates), dict(later=True)
+
+
+longer = study.runs(three_times)
 
 # %% [markdown]
 # ## The verdict
+#
+# An annotator is given no win over a rival that had fewer updates. "About" means within two points. The spread
+# between seeds is pooled over the paper's four annotators.
 
+# %% tags=["claims"]
+fair, for_deep = dict(needs=[fairness.updates]), dict(needs=[fairness.updates, fairness.reading])
+claims = []
+for dataset, name in {"cifar": "CIFAR-10", "svhn": "SVHN"}.items():
+    rows = select(runs, dataset=dataset, method=list(PAPER_ANNOTATORS))
+    top, (baseline, reached) = select(rows, size="largest"), {"cifar": (73, 90), "svhn": (82, 92)}[dataset]
+    for key, source, a, b, options in [
+        ("H5", "Fig. 5", DEEP, PLAIN, for_deep | dict(paper=reached - baseline)),
+        ("H6", "Fig. 3", DEEP, VANILLA, for_deep),
+        ("3-vanilla", "Fig. 3", VANILLA, SELF, fair),
+        ("3-self", "Fig. 3", SELF, PLAIN, fair),
+    ]:
+        key = key if dataset == "cifar" else f"{key.lower()}-svhn"
+        text = f"{plots.label(a).capitalize()} labels {name} better than {plots.label(b)}"
+        claims.append(higher(key, source, text, top, method=(a, b), pooled=True, **options))
+    growth = dict(size=("largest", "smallest"))
+    text = f"{name}: deep co-training gains from a larger pool"
+    claims.append(higher(f"5-{dataset}-grows", "Fig. 5", text, rows, method=DEEP, needs=[fairness.reading], **growth))
+    text = f"{name}: pre-determined does not improve with the pool (test images)"
+    claims.append(level(f"5-{dataset}-flat", "Fig. 5", text, rows, method=PLAIN, metric="test_accuracy", **growth))
+    text, about = f"{name}: pre-determined labels about {baseline}%", (baseline / 100 - 0.02, baseline / 100 + 0.02)
+    claims.append(value(f"5-{dataset}-baseline", "Fig. 5", text, top, method=PLAIN, bounds=about, paper=baseline))
+    text, least = f"{name}: deep co-training reaches {reached}%", (reached / 100, 1)
+    claims.append(value(f"5-{dataset}-reaches", "Fig. 5", text, top, method=DEEP, bounds=least, paper=reached))
+    for way in ("updates", "epochs"):
+        text = f"{name}, same {way}: a larger pool raises deep co-training's test accuracy"
+        where = dict(dataset=dataset, way=f"same {way}", metric="test_accuracy")
+        claims.append(higher(f"pool-{dataset}-{way}", "Ours", text, ways, **where, **growth))
+cifar = select(runs, dataset="cifar")
+text = "CIFAR-10: deep co-training labels about 80% of the smallest pool"
+claims.append(value("5-smallest", "Fig. 5", text, cifar, method=DEEP, size="smallest", bounds=(0.78, 0.82), paper=80))
+for pool in (20_000, 30_000):
+    text = f"CIFAR-10, pool of {pool:,}: vanilla co-training is level with self-training"
+    claims.append(level(f"3-level-{pool // 1000}k", "Fig. 3", text, cifar, pool=pool, method=(VANILLA, SELF), **fair))
+text = "CIFAR-10, each on three times its own schedule: vanilla co-training labels better than self-training"
+claims.append(higher("3-longer", "Ours", text, longer, method=(VANILLA, SELF), **fair))
+verdicts = study.judge(*claims)
 
-# %% tags=["hide-input"]
-def claims(table):
-    for dataset, rows in table.groupby("dataset", sort=False):
-        name, (baseline, best) = title(rows), STATED[dataset].values()
-        top = {method: rows[(rows.method == method) & (rows.pool == rows.pool.max())] for method in ORDER}
-        ladder = catalogue.PAPER_ANNOTATORS
-        for lower, upper in zip(ladder, ladder[1:], strict=False):
-            text = f"{name}: {plots.METHODS[upper][0]} beats {plots.METHODS[lower][0]}"
-            yield verdicts.higher("Fig. 3", text, top[upper], top[lower])
-        first, deep = top["pre-determined"], top["deep-co-training"]
-        yield verdicts.higher("Fig. 5", f"{name}: deep co-training beats pre-determined", deep, first)
-        small = rows[(rows.method == "deep-co-training") & (rows.pool == rows.pool.min())]
-        yield verdicts.higher("Fig. 5", f"{name}: deep co-training gains from a larger pool", deep, small)
-        if rows.run.iloc[0].data == "svhn-sample":
-            first = deep = rows[:0]  # the stated values are for the full set
-        name = name.removesuffix(" sample")
-        text = f"{name}: pre-determined labels about {baseline:.0%}"
-        about = verdicts.within("Fig. 5", text, first, baseline - 0.02, baseline + 0.02)
-        # A smaller scale can excuse a baseline that is too weak, but not one that is too strong.
-        yield replace(about, absolute=bool(first.accuracy.mean() < baseline))
-        yield verdicts.within("Fig. 5", f"{name}: deep co-training reaches {best:.0%}", deep, best, 1)
-
-
-study.judge(claims)
+# %% tags=["claims", "hide-input"]
+wide = {m: mean(cifar, scale="gpu", size="largest", method=m) for m in (PLAIN, VANILLA, DEEP, "fixmatch")}
+study.finding(
+    wide[PLAIN] > 0.75,
+    "**Our baseline is stronger than the paper's.** At full width (`gpu`, one seed), with the same augmentation and "
+    f"optimiser as its rivals, the pre-determined annotator labels {wide[PLAIN]:.1%} of CIFAR-10's pool right, where "
+    "the paper has 73%.",
+)
+study.finding(
+    wide[DEEP] < 0.9 < wide["fixmatch"],
+    f"**The network is not what keeps deep co-training from 90%.** After 50 of the paper's 600 epochs it labels "
+    f"{wide[DEEP]:.1%} right, and vanilla {wide[VANILLA]:.1%}. FixMatch reaches {wide['fixmatch']:.1%} with the same "
+    "CNN13 and three times the updates (`gpu`, one seed).",
+)
+own = select(cifar, scale="laptop", size="largest", seed=0)
+lead = [100 * (mean(rows, method=VANILLA) - mean(rows, method=SELF)) for rows in (own, longer)]
+study.finding(
+    lead[0] < 0 < lead[1],
+    f"**The schedule may reorder the annotators.** On `laptop`'s own schedules vanilla co-training is {-lead[0]:.1f} "
+    f"points behind self-training, and with both three times as long it is {lead[1]:.1f} ahead (CIFAR-10, one seed).",
+)
+rows = select(ways, dataset="cifar", scale="laptop", seed=0)
+climb = [
+    100 * (mean(rows, "test_accuracy", way=way, size="largest") - mean(rows, "test_accuracy", way=way, size="smallest"))
+    for way in ("same epochs", "same updates")
+]
+study.finding(
+    climb[0] > 5 * abs(climb[1]),
+    "**A curve at equal epochs cannot tell more data from more training.** From the smallest pool to the largest, "
+    f"deep co-training gains {climb[0]:.1f} points at equal epochs and {climb[1]:.1f} at equal updates (CIFAR-10, "
+    "`laptop`, one seed). Our short runs are far less trained than the paper's, so its curve may still be real.",
+)
 
 # %% [markdown]
-# ## What the stored runs show
-#
-# **Learning from the pool gives better labels**, as the paper says: the pre-determined annotator comes last
-# on both data sets, at every pool. On the SVHN sample, deep co-training also beats vanilla by over a point
-# with each of three seeds, though [not on a longer schedule](longer_training.ipynb), and vanilla is level with
-# self-training. On CIFAR-10, four parts of the claim do not show.
-#
-# **The baseline is not as weak as stated.** At full width, with the same augmentation and optimiser as its
-# rivals, the pre-determined annotator is far above the paper's 73%. That alone is over two fifths of the
-# paper's gap between 73% and 90%.
-#
-# **A larger pool does not improve the labels.** On the `laptop` schedule, no annotator moves by a point between
-# the smallest pool and the largest (one seed). Our pools all get the same number of updates, and the paper's the
-# same number of epochs; [that alone can turn a flat curve into a steep one](pool_gain.ipynb).
-#
-# **Deep co-training stops short of 90%, and is level with vanilla at full width.** There are three suspects.
-#
-# - *The schedule.* Our longest run on CIFAR-10 has 50 epochs, and the paper's 600. Co-training gains a lot from
-#   more updates, so this is the likeliest reason for missing 90%. Whether it would also part deep from vanilla is
-#   open: the paper sees that only [after 300 epochs](total_variance.ipynb), but on the SVHN sample a longer
-#   schedule brings them together.
-# - *The size of the adversarial term.* On the SVHN sample,
-#   [a 25-fold range of λ₂ and a 16-fold range of ε](cotraining_explorer.ipynb) lift the labels by less than
-#   half a point above the paper's setting.
-# - *Its form.* [A chapter of its own](difference_term.ipynb) tries the cross-entropy of the original code on
-#   the SVHN sample, where it does no better.
-#
-# The network is not the limit: FixMatch reaches 90% with the same CNN13 and less arithmetic.
-#
-# **On the `laptop` schedule, self-training beats both kinds of co-training**, at every pool (three seeds at the
-# largest). The paper's ranking does not reproduce there, but the lead goes
-# [once both train three times as long](longer_training.ipynb).
-#
 # ## Rerun it
 #
-# Add `-p NAME VALUE` for any of the parameters in the first folded cell.
+# Add `-p NAME VALUE` for any of the parameters in the first cell.
 
 # %% tags=["remove-input"]
-study.rerun("annotator_comparison")
+study.rerun()

@@ -1,7 +1,7 @@
 # ---
 # jupyter:
 #   kernelspec:
-#     display_name: Python 3
+#     display_name: Python 3 (ipykernel)
 #     language: python
 #     name: python3
 # ---
@@ -37,12 +37,12 @@ depth = None
 # %% tags=["grid", "hide-input"]
 import math
 
-import seaborn as sns
-
-from rctlib.book import plots
+from rctlib.book import fairness, plots
 from rctlib.book.claims import higher, value
 from rctlib.book.study import Study
 from rctlib.book.tables import complete, select
+
+import seaborn as sns
 
 # With the settings that the claims name.
 study = Study("hard_mining", globals(), dataset="cifar", epochs=list[int], alpha=0.1, images=int, width=int, depth=int)
@@ -162,7 +162,8 @@ study.show(figure, draws, "The share of draws that have a wrong label against ep
 # ## The verdict
 #
 # An epoch of the smallest size is 8 updates, where the post's is 196, so its 32 epochs have barely begun to learn.
-# "Almost nothing" is taken as a tenth more time at most, on the runs' own clocks.
+# "Almost nothing" is taken as a tenth more time at most. The runs' own clocks are too rough to decide that;
+# [the benchmark](manual/performance.md) times the queue by itself.
 
 # %% tags=["claims"]
 QUEUE, UNIFORM = "priority", "uniform"
@@ -170,6 +171,7 @@ queue_leads, uniform_leads = dict(method=(QUEUE, UNIFORM)), dict(method=(UNIFORM
 wide, small = dict(metric="train_cra_1", by_size=True), dict(metric="train_cra_36/255", by_size=True)
 plain = runs.seconds.where(runs.method == UNIFORM).groupby([runs.scale, runs.epochs, runs.seed]).transform("max")
 runs["time"] = runs.seconds / plain
+timed = dict(needs=[fairness.own_clock])
 early, late = select(runs, epochs=32), select(runs, epochs=256)
 
 
@@ -193,7 +195,7 @@ claims = [
     higher("post-32-uniform", "Post", "After 32 epochs uniform leads at radius 1", early, **uniform_leads, **wide),
     stated("post-32-some", "After 32 epochs uniform has 1% at radius 1", early, UNIFORM, bounds=(0.01, 1), **wide),
     stated("post-32-fifth", "After 32 epochs uniform has 80% at 36/255", early, UNIFORM, bounds=(0.78, 0.82), **small),
-    stated("post-cost", "The queue costs almost nothing", late, QUEUE, **ratio("time", 0, 1.1)),
+    stated("post-cost", "The queue costs almost nothing", late, QUEUE, **ratio("time", 0, 1.1), **timed),
 ]
 for key, r in {"small": "36/255", "wide": "1"}.items():
     text = f"After 256 epochs uniform sampling has the higher test CRA at radius {r}"

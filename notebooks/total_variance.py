@@ -1,7 +1,7 @@
 # ---
 # jupyter:
 #   kernelspec:
-#     display_name: Python 3
+#     display_name: Python 3 (ipykernel)
 #     language: python
 #     name: python3
 # ---
@@ -32,13 +32,13 @@ lambda2 = 0.5  # the peer's adversarial images, labelled
 lambda3 = 0.5  # the peer's adversarial images, unlabelled
 
 # %% tags=["grid", "hide-input"]
-import seaborn as sns
-
 from rctlib.annotators import DeepCoTraining, VanillaCoTraining
 from rctlib.book import fairness, plots
 from rctlib.book.claims import higher, value
 from rctlib.book.study import Study
 from rctlib.book.tables import complete, mean, select
+
+import seaborn as sns
 
 VANILLA, DEEP = VanillaCoTraining.name, DeepCoTraining.name
 study = Study(  # with the settings that the claims name

@@ -1,7 +1,7 @@
 # ---
 # jupyter:
 #   kernelspec:
-#     display_name: Python 3
+#     display_name: Python 3 (ipykernel)
 #     language: python
 #     name: python3
 # ---
@@ -26,13 +26,13 @@ pool = 600
 cotrain_eps = 0.05  # about half of the gap between the moons
 
 # %% tags=["grid", "hide-input"]
-import seaborn as sns
-
 from rctlib.book import fairness, plots
 from rctlib.book.claims import higher
 from rctlib.book.study import Study
 from rctlib.book.tables import complete, mean
 from rctlib.runs.spec import Annotator
+
+import seaborn as sns
 
 PLAIN, SELF, DEEP = "pre-determined", "self-training", "deep-co-training"
 # With the settings that the claims name.

@@ -142,7 +142,9 @@ class Judge:
         mean, count = float(by_seed.mean()), tables.images(runs[0], claim.metric)[0]
         noise = intervals.unpaired((mean, count)) if claim.unit == "%" else 0
         spread = intervals.spread(by_seed) if len(by_seed) >= SEEDS else None
-        return Result(rows.scale.iloc[0], Estimate(mean, len(by_seed), noise, spread), [mean], runs)
+        objections = [o for check in claim.needs if (o := check([(run, run) for run in runs], self.store))]
+        estimate = Estimate(mean, len(by_seed), noise, spread)
+        return Result(rows.scale.iloc[0], estimate, [mean], runs, objections=objections)
 
     def at_scale(self, claim: Claim, rows: pd.DataFrame, smaller: list[Result]) -> Result | None:
         """The claim's result and verdict at one scale, given those at the `smaller` ones."""
@@ -157,12 +159,13 @@ class Judge:
             (least, most), (low, high) = claim.bounds, result.estimate.interval()
             verdict = CONTRADICTED if high < least or low > most else UNDECIDED
             verdict = REPRODUCED if least <= result.estimate.mean <= most else verdict
-            return replace(result, verdict=verdict if rows.profile.iloc[0] in claim.full else NEEDS_SCALE)
-        if result.estimate.verdict(claim.kind) == UNDECIDED and result.estimate.seeds == SEEDS:
-            longer = self.compare(claim, rows, 2 * SEEDS)
-            result = longer if longer and longer.estimate.seeds == 2 * SEEDS else result
-        verdict = result.estimate.verdict(claim.kind)
-        barred = any(verdict in objection.verdicts for objection in result.objections)
+            verdict = verdict if rows.profile.iloc[0] in claim.full else NEEDS_SCALE
+        else:
+            if result.estimate.verdict(claim.kind) == UNDECIDED and result.estimate.seeds == SEEDS:
+                longer = self.compare(claim, rows, 2 * SEEDS)
+                result = longer if longer and longer.estimate.seeds == 2 * SEEDS else result
+            verdict = result.estimate.verdict(claim.kind)
+        barred = any(verdict in o.verdicts or claim.kind == "likeness" for o in result.objections)
         return replace(result, verdict=UNDECIDED if barred else verdict)
 
     def results(self, claim: Claim) -> list[Result]:
@@ -182,17 +185,24 @@ class Judge:
 
         return sorted(found, key=merit)[::-1]
 
-    def wanted(self, claim: Claim, profile: profiles.Profile) -> list[Spec]:
-        """The runs of the profile's last scale: its seeds, and three more if those leave the claim undecided."""
-        rows = claim.rows[claim.rows.profile == profile.name]
-        rows = rows[rows.scale == next(iter(rows.scale.unique()[::-1]), None)]
-        if claim.kind == "value" or not self.extend or not len(rows):
-            return [self.specs[run] for run in rows.run]
-        first = self.compare(claim, rows)
-        again = first and first.estimate.seeds == SEEDS and first.estimate.verdict(claim.kind) == UNDECIDED
-        sides = self.sides(claim, rows)
-        seeds = range(2 * SEEDS) if again else profile.seeds
-        return [run for seed in seeds for side in sides for run in side.get(seed, ())]
+    def wanted(self, claim: Claim, profile: profiles.Profile, standing: str) -> list[Spec]:
+        """What the claim asks of a profile: its seeds at the profile's last scale, and at the `standing` one,
+        and three more where those leave it undecided."""
+        own, runs = claim.rows[claim.rows.profile == profile.name], list[Spec]()
+        for scale in dict.fromkeys([standing, *own.scale.unique()[-1:]]):
+            rows = own[own.scale == scale]
+            if claim.kind == "value" or not len(rows):
+                runs += [self.specs[run] for run in rows.run]
+                continue
+            first = self.compare(claim, rows)
+            if first and {REPRODUCED, CONTRADICTED} <= {v for o in first.objections for v in o.verdicts}:
+                continue  # no seed could decide it
+            again = first and first.estimate.seeds == SEEDS and first.estimate.verdict(claim.kind) == UNDECIDED
+            sides = self.sides(claim, rows)
+            runs += [
+                run for s in (range(2 * SEEDS) if again else profile.seeds) for side in sides for run in side.get(s, ())
+            ]
+        return runs
 
     def gaps(
         self,

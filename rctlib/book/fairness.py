@@ -81,6 +81,11 @@ def label_gap(pairs: Pairs, store: Store) -> Objection | None:
     return Objection(reason, (CONTRADICTED,) if gap < 7 else (REPRODUCED,))
 
 
+def own_clock(pairs: Pairs, store: Store) -> Objection:
+    """A record's time decides nothing, because its run may have shared the machine."""
+    return Objection("these runs were timed on shared machines", (REPRODUCED, CONTRADICTED))
+
+
 def epochs(least: int) -> Check:
     """A claim about the end of so many epochs is not decided by fewer."""
 

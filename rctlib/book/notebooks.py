@@ -65,7 +65,7 @@ def execute(source: Path, out: Path, parameters: Mapping[str, Any]) -> None:
         papermill.execute_notebook(
             notebook,
             partial_out,
-            dict(parameters),
+            {name: value for name, value in parameters.items() if value is not None},  # None: the default
             progress_bar=False,
             request_save_on_cell_execute=False,
             extra_arguments=quiet,

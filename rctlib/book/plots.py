@@ -34,9 +34,20 @@ METHODS = {
     "trades": ("TRADES", RED, "s"),
     "uniform": ("uniform sampling", GREY, "s"),
     "priority": ("priority queue", "#882255", "o"),
+    "laptop": ("laptop", BLACK, "o"),
+    "gpu": ("gpu", RED, "s"),
 }
 NAMES = {"cnn13": "CNN13", "resnet10": "ResNet10", "strong": "strong attack"}
-SPARE = ["#332288", "#999933", "#882255", "#44AA99", "#8C510A", SKY]  # for whatever has no colour of its own
+SPARE = [
+    "#44AA99",
+    "#882255",
+    "#999933",
+    "#332288",
+    "#8C510A",
+    SKY,
+    "#AA4499",
+    "#117733",
+]  # for whatever has no colour of its own
 
 
 def label(name: object) -> str:
@@ -54,7 +65,7 @@ def colours(names: Iterable[Any]) -> dict[Any, str]:
 
 def lines(rows: pd.DataFrame, column: str = "method") -> dict[str, Any]:
     """Options for `sns.relplot`: a line for each value of `column`, in a band from its lowest seed to its highest."""
-    markers = {name: METHODS[name][2] if name in METHODS else "h" for name in rows[column]}
+    markers = {n: METHODS[n][2] if n in METHODS else "hp<>*d"[i % 6] for i, n in enumerate(rows[column].unique())}
     series = {"hue": column, "style": column, "palette": colours(rows[column]), "markers": markers, "dashes": False}
     return series | {"kind": "line", "errorbar": ("pi", 100), "facet_kws": {"sharex": False, "sharey": False}}
 
@@ -79,6 +90,11 @@ def ticks(ax: Axes, places: Iterable[float]) -> None:
     marks = sorted(set(places))
     ax.set_xticks(marks, [f"{p / 1000:g}k" if p >= 1000 and not p % 1000 else f"{p:g}" for p in marks])
     ax.set_xticks([], minor=True)
+
+
+def colour_bar(ax: Axes) -> dict[str, Any]:
+    """Options for `sns.heatmap`: a colour bar in percent that stays beside its panel in any layout."""
+    return {"cbar_ax": ax.inset_axes((1.03, 0, 0.05, 1)), "cbar_kws": {"format": "{x:g}%", "ticks": MaxNLocator(4)}}
 
 
 def empty(ax: Axes) -> None:

@@ -10,7 +10,7 @@ from IPython.display import HTML, Markdown, display
 
 from rctlib.book import figures, parameters, tables, verdicts
 from rctlib.book.claims import OTHER_SETTINGS, Claim, Judge
-from rctlib.runs import cost, profiles, worker
+from rctlib.runs import cost, planning, profiles, worker
 from rctlib.runs.profiles import Profile
 from rctlib.runs.spec import Spec
 from rctlib.runs.store import Store, lineage
@@ -26,10 +26,10 @@ def train_now(wanted: list[Spec], store: Store, *, announce: bool = False) -> No
     if not (missing := store.missing(wanted)):
         return
     from rctlib import data
-    from rctlib.support import hardware, progress
+    from rctlib.support import progress
 
     if announce:
-        estimate = cost.Clock(store, hardware.default_device().type).total(missing)
+        estimate = cost.Clock(store).total(missing)
         progress.say(f"Training {len(missing)} runs, {estimate}. Interrupted, they resume; train=False skips them.")
     for name in dict.fromkeys(spec.data for spec in missing):
         data.load(name)
@@ -80,8 +80,7 @@ class Study:
         if self.train:
             train_now(now, self.store, announce=self.profile.name != "smoke")
         elif not (self.auto or self.quiet):
-            for place, run in enumerate(run for run in now if self.store.record(run) is None):
-                self.store.plan(run, self.profile.name, place)
+            planning.queue(self.store, {run: place for place, run in enumerate(now)}, self.profile.name)
         failures = self.store.failures()
         rows = [
             tables.row(self.store, run, place, any(one.id in failures for one in lineage(run))) for run, place in cells
@@ -148,7 +147,7 @@ class Study:
             rows.append(row | {"verdict": OTHER_SETTINGS} if results and not self.as_claimed else row)
             if self.as_claimed:
                 rank = HEADLINE if row["headline"] else CLAIM
-                self.wanted += [(rank, run) for run in self._judge.wanted(claim, self.profile)]
+                self.wanted += [(rank, run) for run in self._judge.wanted(claim, self.profile, row["scale"])]
         self.claims += rows
         if not self.quiet:
             for row in rows:
@@ -171,7 +170,7 @@ class Study:
         """Show the command that repeats this notebook, and what that costs from nothing."""
         name, tops = self.profile.name, [run for rank, run in self.wanted if rank == FIGURE]
         runs = list({run.id: run for top in tops for run in lineage(top)}.values())
-        clock, missing = cost.Clock(self.store, cost.device_for(name)), self.store.missing(tops)
+        clock, missing = cost.Clock(self.store, "cuda" if name in ("gpu", "paper") else None), self.store.missing(tops)
         later = [run for run in self.store.missing(run for _, run in self.wanted) if run not in missing]
         now, then = (cost.duration(sum(map(clock.seconds, specs))) for specs in (missing, later))
         text = f"From nothing, its {len(runs)} runs take {clock.total(runs)}. "

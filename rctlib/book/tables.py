@@ -77,7 +77,7 @@ def select(rows: pd.DataFrame, **where: Any) -> pd.DataFrame:
     keep = pd.Series(True, rows.index)
     for column, value in where.items():
         keep &= rows[column].isin(value if isinstance(value, list) else [value]) if len(rows) else keep
-    return rows[keep]
+    return rows[keep].copy()
 
 
 def mean(rows: pd.DataFrame, metric: str = "accuracy", **where: Any) -> float:

@@ -71,7 +71,8 @@ def row(claim: Claim, results: Sequence[Result]) -> Row:
     if claim.kind != "value" and best.verdict != UNDECIDED:
         found["p"] = best.estimate.p(claim.kind)
     reasons = [objection.reason for objection in best.objections if best.verdict == UNDECIDED]
-    data = [f"on {catalogue.DATA[best.runs[0].data].title}"] * (claim.rows.data.nunique() > 1)
+    title = catalogue.DATA[best.runs[0].data].title
+    data = [f"on {title}"] * (claim.rows.data.nunique() > 1 and title not in claim.text)
     return found | {
         "seeds": best.estimate.seeds,
         "scale": best.scale,
@@ -94,15 +95,12 @@ def corrected(rows: Sequence[Row]) -> list[Row]:
 
 def sentence(row: Row) -> str:
     """A verdict in words, as Markdown."""
-    claim = row["claim"] if row["claim"][1].isupper() else row["claim"][0].lower() + row["claim"][1:]
-    words = {
-        REPRODUCED: f"is reproduced: {claim}",
-        CONTRADICTED: f"is contradicted: the runs rule out that {claim} by a point or more",
-        NOT_RUN: f"has not been run: nothing here says whether {claim}",
-    }.get(row["verdict"], f"is undecided: the runs do not settle whether {claim}")
+    if row["verdict"] == NOT_RUN:
+        return f"**{row['id']} has not been run:** “{row['claim']}”."
     note = f"; {row['note']}" * bool(row["note"])
-    evidence = f" The difference is {row['measured']} ({row['scale']}, {_seeds(row['seeds'])}{note})."
-    return f"**{row['id']} {words}.**" + evidence * bool(row["seeds"])
+    absent = " The effect is reversed, absent or under a point." * (row["verdict"] == CONTRADICTED)
+    evidence = f"The difference is {row['measured']} ({row['scale']}, {_seeds(row['seeds'])}{note})."
+    return f"**{row['id']} is {row['verdict']}:** “{row['claim']}”.{absent} {evidence}"
 
 
 def tally(rows: Sequence[Row]) -> str:

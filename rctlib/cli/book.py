@@ -1,5 +1,6 @@
 """The commands that build the book and run its notebooks."""
 
+import os
 import sys
 import time
 from pathlib import Path
@@ -9,7 +10,7 @@ import typer
 from typer import Argument, Option
 
 from rctlib.cli.options import With
-from rctlib.support import files, values
+from rctlib.support import files, terminal, values
 
 app = typer.Typer()
 
@@ -33,6 +34,7 @@ def run(
     out: Annotated[Path | None, Option(help="The executed notebook; by default a new file named after it.")] = None,
     force: Annotated[bool, Option("--force", help="Replace --out if it exists.")] = False,
     with_: With = None,
+    yes: Annotated[bool, Option("--yes", "-y", help="Queue more than a week of work without asking.")] = False,
 ) -> None:
     """Run one notebook through papermill, training what is missing."""
     import yaml
@@ -50,6 +52,8 @@ def run(
     source = notebooks.locate(notebook)
     if out and (out.resolve() == source.resolve() or out.suffix != ".ipynb"):
         raise ValueError(f"--out must be an .ipynb file other than the notebook itself; got {out}")
+    if yes:
+        os.environ["RCT_YES"] = "1"
     began = time.time()
     with files.claim(out, force) if out else files.claim_new(Path(f"{source.stem}.ipynb")) as out:
         notebooks.execute(source, out, parameters)
@@ -65,6 +69,8 @@ def claims(
     """Judge every claim on the stored runs."""
     from rctlib.book import notebooks, verdicts
 
+    if csv:
+        terminal.utf8()
     (verdicts.write_csv if csv else verdicts.write_text)(notebooks.claims(), sys.stdout)
 
 

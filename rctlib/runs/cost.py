@@ -109,11 +109,6 @@ def jobs(device: str, threads: int = 1) -> int:
     return 1 if device == "cuda" else max(1, min(cores.count() // threads, 8))
 
 
-def device_for(profile: str) -> str:
-    """The kind of device that a profile is meant for."""
-    return "cuda" if profile in ("gpu", "paper") else "cpu"
-
-
 def duration(seconds: float) -> str:
     """A time in the unit that suits it."""
     for unit, size, below in (("s", 1, 90), ("min", 60, 90), ("h", 3600, 100)):

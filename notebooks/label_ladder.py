@@ -1,0 +1,208 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3 (ipykernel)
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # Do better labels buy robustness?
+#
+# **The claim (Figures 1 and 6).** The quality of the pool's labels is the bottleneck of adversarial training: raise it,
+# and both standard and robust accuracy rise.
+#
+# That is a claim about labels, whoever made them. So this chapter trains one network on a ladder of labels, from
+# uniform noise through several annotators to the truth, and changes nothing else. For a given seed the rungs share
+# the split, the first weights and the order of the batches. The paper gives no schedule, so every rung takes the
+# one that was tuned for [the speedrun](speedrun.ipynb). The losses are [Madry's and TRADES](background.md), at the
+# paper's λ = 1.
+
+# %% tags=["parameters"]
+profile = "laptop"  # smoke, laptop, gpu or paper
+train = True  # False draws what is stored, and leaves the rest for `rct work`
+seeds = None  # None takes the profile's
+dataset = "cifar"
+network = "resnet10"
+losses = ["madry", "trades"]
+methods = None  # further annotators to put on the ladder, by name
+eps = 0.031  # for training and for testing
+
+# %% tags=["grid", "hide-input"]
+from rctlib.book import fairness, plots
+from rctlib.book.claims import higher
+from rctlib.book.study import Study
+from rctlib.book.tables import complete, mean, select
+
+import seaborn as sns
+
+named = dict(dataset="cifar", network="resnet10", losses=["madry", "trades"], methods=list[str], eps=0.031)
+study = Study("label_ladder", globals(), **named)  # with the settings that the claims name
+
+# %% [markdown]
+# ## The runs
+#
+# The paper's two methods are rungs: *robust self-training* (RST) takes the pre-determined annotator's labels, and
+# *robust co-training* (RCT) deep co-training's, here after equal updates. Each model is scored on clean test images
+# (*standard*), under the paper's PGD-20 on all of them, and under [the strong attack](manual/evaluation.md), which
+# crosses the whole ε-ball, on the first 1,000 or more. Rungs marked `later` are shown once they are stored, and
+# `rct plan` queues them.
+
+# %% tags=["grid"]
+TRUE, GOOD, NOISE = "oracle", "good annotator", "uniform noise"
+LONG = ", 3× updates"
+
+
+def rungs(p, seed):
+    equal = p.source(dataset).cotraining_updates
+    yield NOISE, dict(label_accuracy=0.73), False
+    for name, annotator in {"RST": "pre-determined", "RCT": "deep-co-training"}.items():
+        yield name, dict(labels=p.annotator(dataset, annotator, updates=equal, seed=seed)), False
+        if p.name == "laptop":
+            yield name + LONG, dict(labels=p.annotator(dataset, annotator, updates=3 * equal, seed=seed)), True
+    yield GOOD, dict(labels=p.good_labels(dataset, seed=seed)), False
+    for name in methods or ["fixmatch", "pretrained"]:
+        yield name, dict(labels=p.annotator(dataset, name, seed=seed)), not methods
+    yield TRUE, {}, False
+
+
+def grid(p):
+    for seed in seeds or p.seeds:
+        for loss in losses:
+            for name, labels, later in rungs(p, seed):
+                model = p.tuned(dataset, loss, network, eps=eps, seed=seed, **labels)
+                for run in (model, *(p.evaluation(model, attack, eps=eps) for attack in ("pgd-20", "strong"))):
+                    yield run, dict(labels=name, model=model.id, schedule="tuned", later=later)
+
+
+runs = study.runs(grid, "label_accuracy")
+runs["label_accuracy"] = runs.groupby("model").label_accuracy.transform("max")  # an evaluation takes its model's
+shown = complete(runs, by=["method", "labels"])
+shown = select(shown, profile=shown.profile.mode()[0])  # the profile that has the most of the ladder
+shown[["method", "labels", "seed", "label_accuracy", "test", "accuracy"]].head()
+
+# %% [markdown]
+# ## The figure
+#
+# Each dot is a model. If only the share of right labels mattered, each panel's dots would lie on one curve.
+
+# %%
+shown["panel"] = shown.data + ", " + shown.method.map(plots.label) + "\n" + shown.test.map(plots.label)
+style = plots.lines(shown, "labels") | dict(kind="scatter", s=40, height=2.4)
+del style["errorbar"], style["dashes"]
+figure = sns.relplot(shown, x="label_accuracy", y="accuracy", col="panel", col_wrap=3, **style)
+plots.percent(figure.set_titles("{col_name}"), "test accuracy")
+plots.percent(figure, "right labels in the pool", axis="x")
+study.show(figure, shown, "Standard and robust accuracy against the share of right labels, for each loss.")
+
+# %% [markdown]
+# The same runs, each rung minus RST. A dot lies on its [95% interval](protocol.md); the grey band is one point
+# either way.
+
+# %%
+gaps = study.gaps(shown, "labels", against="RST", by=["data", "method", "test"])
+gaps["panel"] = gaps.data + "\n" + gaps.test.map(plots.label)
+figure = plots.intervals(gaps, y="labels", col="panel", hue="method", xlabel="minus RST, points")
+study.show(figure, shown, "Each rung's standard and robust accuracy minus RST's, for each loss.", gaps)
+
+# %% [markdown]
+# ## On short schedules
+#
+# These runs have plain SGD and the profile's own schedule. They walk from CIFAR-10 to SVHN one change at a time, and
+# measure what the true labels (the *oracle*) gain over RST. One step also has uniform noise in place of RST's
+# mistakes, at the same accuracy. Here the strong attack has each model's own training radius.
+
+# %% tags=["grid"]
+STEPS = [  # data, loss, network, the schedule as a multiple of the profile's, and whether it is cheap
+    ("cifar", "madry", "resnet10", 4, False),
+    ("cifar", "madry", "resnet10", 1, True),
+    ("cifar", "madry", "cnn13", 1, False),
+    ("cifar", "trades", "cnn13", 1, False),
+    ("svhn", "trades", "cnn13", 0.25, True),
+    ("svhn", "trades", "cnn13", 1, True),
+    ("svhn", "madry", "cnn13", 1, True),
+]
+
+
+def walk(p):
+    for step, (source, loss, net, length, cheap) in enumerate(STEPS):
+        for seed in p.seeds if cheap else p.seeds[:1]:
+            sides = {TRUE: {}, "RST": dict(labels=p.annotator(source, "pre-determined", seed=seed))}
+            if (p.name, step, seed) == ("laptop", 1, 0):
+                sides[NOISE] = dict(label_accuracy=0.75)
+            for name, labels in sides.items():
+                model = p.robust(source, loss, net, seed=seed, updates=round(length * p.robust_updates), **labels)
+                setting = f"{plots.label(loss)}, {plots.label(net)}" + f", {length:g}× as long" * (length != 1)
+                for run in (model, p.evaluation(model, "pgd-20"), p.evaluation(model, "strong", eps=model.eps)):
+                    yield run, dict(step=step, setting=setting, labels=name)
+
+
+short = study.runs(walk)
+
+# %%
+steps = complete(short[short.labels != NOISE], by=["step"])
+gaps = study.gaps(steps, "labels", against="RST", by=["data", "setting", "test"])
+gaps["setting"] = gaps.data + "\n" + gaps.setting
+figure = plots.intervals(gaps, y="setting", col="test", hue="scale", xlabel="oracle − RST, points")
+study.show(figure, steps, "The oracle's lead over RST in standard and robust accuracy, in seven settings.", gaps)
+
+# %% [markdown]
+# ## The verdict
+#
+# Robust accuracy is judged under PGD-20, with the strong attack beside it. H1 and H4 take the mean of the two losses,
+# and each loss also has a row of its own. A claim about an annotator's labels is not contradicted on labels that
+# differ by less than the paper's 7 points. For H1 to H3, the spread between seeds is pooled over their four rungs.
+
+# %% tags=["claims"]
+four = select(runs, labels=[NOISE, "RST", GOOD, TRUE])
+fewer, better = dict(labels=(TRUE, NOISE), pooled=True), dict(labels=(GOOD, "RST"), pooled=True)
+better["needs"] = [fairness.label_gap]
+claims = []
+for key, source, text, options in [
+    ("H1", "Fig. 1", "Fewer wrong labels give higher robust accuracy", fewer),
+    ("H2", "Fig. 6", "With Madry training, better labels give higher robust accuracy", better | dict(method="madry")),
+    ("H3", "Fig. 6", "With TRADES, better labels give higher robust accuracy", better | dict(method="trades")),
+]:
+    claims.append(higher(key, source, text, four, test="pgd-20", **options))
+    claims.append(higher(f"{key.lower()}-strong", "Ours", f"{text} (strong attack)", four, test="strong", **options))
+
+long = runs.labels.str.endswith(LONG)  # the longer annotators make a scale of their own
+pairs = runs.assign(labels=runs.labels.str.removesuffix(LONG), scale=runs.scale.mask(long, runs.scale + LONG))
+rct = dict(labels=("RCT", "RST"), test="standard", needs=[fairness.updates, fairness.label_gap])
+claims.append(higher("H4", "Fig. 6", "RCT beats RST in standard accuracy", pairs, **rct))
+for loss in ("madry", "trades"):
+    text = f"{plots.label(loss)}: fewer wrong labels give higher robust accuracy"
+    claims.append(higher(f"h1-{loss}", "Fig. 1", text, four, method=loss, test="pgd-20", **fewer))
+    text = f"{plots.label(loss)}: RCT beats RST in standard accuracy"
+    claims.append(higher(f"h4-{loss}", "Fig. 6", text, pairs, method=loss, **rct))
+
+for step, rows in select(short, test="pgd-20").groupby("step"):
+    text = f"{rows.data.iloc[0]}, {rows.setting.iloc[0]}: the oracle beats RST (PGD-20)"
+    claims.append(higher(f"oracle-{step}", "Ours", text, rows, labels=(TRUE, "RST")))
+for test in ("standard", "pgd-20", "strong"):
+    text = f"An annotator's mistakes cost less than as many random ones ({plots.label(test)})"
+    claims.append(higher(f"noise-{test}", "Ours", text, short, step=1, test=test, labels=("RST", NOISE)))
+verdicts = study.judge(*claims)
+
+# %% tags=["claims", "hide-input"]
+for key in ("H1", "H2", "H3"):
+    paper, strong = verdicts[key], verdicts[f"{key.lower()}-strong"]
+    if paper["seeds"] and strong["seeds"]:
+        lead = "agrees on" if paper["verdict"] == strong["verdict"] else "does not give the same verdict on"
+        study.finding(True, f"**The strong attack {lead} {key}:** {strong['verdict']}, at {strong['measured']}.")
+rows = select(short, step=1, scale="laptop", seed=0, test="standard")
+real, random = (100 * (mean(rows, labels=TRUE) - mean(rows, labels=name)) for name in ("RST", NOISE))
+study.finding(
+    random > 2 * real > 0,
+    f"**Who makes the mistakes may matter more than how many there are.** On the short schedule, RST's cost {real:.1f} "
+    f"points of standard accuracy, and as many random ones {random:.1f} (CIFAR-10, Madry, one seed). An annotator may "
+    "err mostly on images that a small robust network would get wrong anyway.",
+)
+
+# %% [markdown]
+# ## Rerun it
+#
+# Add `-p NAME VALUE` for any of the parameters in the first cell.
+
+# %% tags=["remove-input"]
+study.rerun()
