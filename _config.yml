@@ -17,11 +17,12 @@ parse:
 sphinx:
   recursive_update: true
   config:
-    # Jupyter Book's own, less those that need a server. sphinx_thebe logs an error on every page.
+    # Jupyter Book's own, less sphinx_thebe, which logs an error on every page; then ours.
     extensions:
       - jupyter_book
       - myst_nb
       - sphinx_book_theme
+      - sphinx_comments
       - sphinx_copybutton
       - sphinx_design
       - sphinx_external_toc
@@ -36,6 +37,7 @@ sphinx:
     bibtex_reference_style: author_year
     copybutton_selector: "div.highlight pre, .text_html pre"
     default_role: literal
+    html_context: {default_mode: auto}
     html_css_files: [book.css]
     html_extra_path: [book/generated/downloads]
     html_static_path: [book/_static]

@@ -38,7 +38,7 @@ LABELS = {  # in the figure: the claim, and what is measured
 }
 COLOURS = {REPRODUCED: BLUE, CONTRADICTED: RED}
 ALT = "Each headline claim’s measured difference and its 95% interval, against zero and the paper’s own figure."
-TICKS = (-50, -20, -10, -5, -2, 0, 2, 5, 10, 20, 50, 100)
+TICKS = (-50, -20, -5, -2, 0, 2, 5, 20, 50)
 
 
 def _signed(number: float, form: str = "+.1f") -> str:
@@ -46,7 +46,7 @@ def _signed(number: float, form: str = "+.1f") -> str:
 
 
 def _listed(items: Sequence[str]) -> str:
-    return f"{', '.join(items[:-1])}{',' * (len(items) > 2)} and {items[-1]}" if len(items) > 1 else items[0]
+    return ", ".join([*items[:-1], "and " * (len(items) > 1) + items[-1]])
 
 
 def _finding(verdict: str, rows: Sequence[Row]) -> str:
@@ -58,8 +58,8 @@ def _finding(verdict: str, rows: Sequence[Row]) -> str:
                 if verdict == REPRODUCED and row["paper"] is not None:
                     clause += f" (by {row['estimate']:.1f} points, where the paper has {row['paper']:g})"
             clauses.append(clause)
-    verb = {REPRODUCED: "show", CONTRADICTED: f"contradict the claim{'s' * (len(clauses) > 1)}"}.get(verdict)
-    return f"{verb or 'leave open'} {_listed([f'that {c}' if verb else f'whether {c}' for c in clauses])}"
+    verb = {REPRODUCED: "show", CONTRADICTED: f"**contradict** the claim{'s' * (len(clauses) > 1)}"}.get(verdict)
+    return f"{verb or '**leave open**'} {_listed([f'that {c}' if verb else f'whether {c}' for c in clauses])}"
 
 
 def answer(rows: Sequence[Row]) -> str:
@@ -80,12 +80,12 @@ def answer(rows: Sequence[Row]) -> str:
 def caption(rows: Sequence[Row]) -> str:
     """How to read the figure, and which verdicts survive Holm's correction."""
     decided = [row for row in rows if row["verdict"] in COLOURS]
-    weak = [row["id"] for row in decided if not row["holm"]]
-    holm = f" Holm’s correction leaves every verdict standing{f' but {_listed(weak)}' if weak else ''}."
+    weak = ", ".join(row["id"] for row in decided if not row["holm"])
+    holm = f" These do not survive Holm’s correction: {weak}." if weak else " All verdicts survive Holm’s correction."
     return (
-        "Measured differences in percentage points, with 95% intervals, on an axis that is stretched near zero. A claim "
-        "is reproduced if its interval is above 0 and reaches 1 point, and contradicted if it ends below 1 point."
-        + " An unfair comparison stays undecided."
+        "Measured differences in percentage points, with 95% intervals, on an axis stretched near zero. In a fair "
+        "comparison, a claim is reproduced if its interval is above 0 and reaches 1 point (the edge of the grey band), "
+        "and contradicted if it ends below that."
         + " A hollow dot has too few seeds for an interval." * any(r["seeds"] and r["low"] is None for r in rows)
         + holm * bool(decided)
     )
@@ -93,7 +93,7 @@ def caption(rows: Sequence[Row]) -> str:
 
 def figure(rows: Sequence[Row], *, narrow: bool = False) -> Figure:
     """One strip a claim, laid out in pixels: beside its words, or under them if `narrow`."""
-    width, pitch, (left, right), drop = (350, 66, (10, 340), 47) if narrow else (860, 37, (372, 712), 18)
+    width, pitch, (left, right), drop = (350, 68, (14, 336), 46) if narrow else (860, 37, (372, 712), 18)
     height = pitch * len(rows) + 24
     drawn = Figure((width / 72, height / 72))
     ax = drawn.add_axes((left / width, 0, (right - left) / width, 1), ylim=(height, 0))
@@ -123,7 +123,7 @@ def figure(rows: Sequence[Row], *, narrow: bool = False) -> Figure:
         if row["paper"] is not None:
             ax.plot(row["paper"], y, "D", color=BLACK, markersize=7, markerfacecolor="none", markeredgewidth=1.2)
             ax.annotate(
-                "paper", (row["paper"], y), (0, -13), textcoords="offset points", ha="center", size=10, color=BLACK
+                "paper", (row["paper"], y), (0, -14), textcoords="offset points", ha="center", size=10, color=BLACK
             )
         if row["seeds"]:
             known, value = row["low"] is not None, _signed(row["estimate"])

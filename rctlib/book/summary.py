@@ -55,9 +55,11 @@ def write(root: Path, rows: list[Row]) -> None:
         "headline.html": headline.svg(first, narrow=False) + headline.svg(first, narrow=True),
         "caption.md": f"{headline.caption(first)} Download: "
         '<a download href="claims.csv">CSV</a> · <a download href="headline.pdf">PDF</a>',
-        "tally.md": verdicts.tally(first + papers).replace(" claims:", " claims of the paper and the post:"),
+        "tally.md": verdicts.tally(first + papers).replace(" claims:", " claims from the paper and the post:"),
         "cite.bib": citation(yaml.safe_load((root / "_config.yml").read_bytes())),
-        **{f"claims-{name}.html": table(part) for name, part in dict(first=first, papers=papers, ours=ours).items()},
+        "claims-first.html": table(first),
+        "claims-papers.html": table(papers),
+        "claims-ours.html": table(ours),
     }
     downloads = {"claims.csv": csv.getvalue().encode("utf-8-sig"), "headline.pdf": pdf.getvalue()}
     downloads |= {f"runs/{r['id']}.json": json.dumps(r).encode() for row in rows for r in row["records"]}
