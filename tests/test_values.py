@@ -45,13 +45,6 @@ def test_other_text_is_left_alone(text):
     assert spreadsheet.guard(text) == text
 
 
-@pytest.mark.parametrize("none", [None, "None", "null"])
-def test_none_is_the_default_or_is_refused_by_name(none):
-    assert values.listed("seeds", none, values.integer) == []
-    with pytest.raises(ValueError, match="lambdas"):
-        values.some("lambdas", none, values.number)
-
-
 @pytest.mark.parametrize("typed", ["1", "1.0", "8", 8])
 def test_a_radius_in_grey_levels_is_refused(typed):
     with pytest.raises(ValueError, match=r"Did you mean \d/255"):

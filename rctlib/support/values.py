@@ -82,7 +82,7 @@ def flag(name: str, value: object) -> bool:
 
 def listed(name: str, value: object, parse: Callable[[str, object], T]) -> list[T]:
     """Return a list without repeats from a list, one value, `"[1, 2]"` or `"1,2"`. `None` gives an empty one."""
-    if value is None or (isinstance(value, str) and value.lower() in ("none", "null")):
+    if value is None:
         return []
     if isinstance(value, str):
         value = [item.strip(" '\"") for item in value.strip(" []()").split(",") if item.strip()]
@@ -90,10 +90,3 @@ def listed(name: str, value: object, parse: Callable[[str, object], T]) -> list[
     if not items:
         raise ValueError(f"{name} must hold at least one value")
     return list(dict.fromkeys(parse(name, item) for item in items))
-
-
-def some(name: str, value: object, parse: Callable[[str, object], T]) -> list[T]:
-    """As `listed`, for a list that has no default to fall back on."""
-    if not (items := listed(name, value, parse)):
-        raise ValueError(f"{name} must hold at least one value; got {value}")
-    return items
