@@ -7,7 +7,9 @@ import sys
 from pathlib import Path
 
 import pytest
+import torch
 import typer
+from typer.testing import CliRunner
 
 from rctlib import cli
 from rctlib.runs import profiles, worker
@@ -58,24 +60,23 @@ def test_the_long_form_runs_through_papermill(store, tmp_path):
     assert {r["spec"]["alpha"] for r in own_records(store) if r["spec"]["sampling"] == "priority"} == {0.2}
 
 
-def test_every_laptop_run_is_shipped(rct):
-    assert rct("plan", "--profile", "laptop").stdout == "Nothing is missing.\n"
+def test_the_papers_plan_is_queued_only_when_confirmed_and_can_be_cleared(store, monkeypatch):
+    def plan(*words):
+        return CliRunner().invoke(cli.app, ["plan", *words], catch_exceptions=False)
+
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    runs = [profiles.PAPER.robust("cifar", "trades", "cnn13", seed=seed) for seed in range(40)]
+    monkeypatch.setattr("rctlib.book.notebooks.wanted", lambda profile: runs)
+    shown = plan("--profile", "paper")
+    assert shown.exit_code == 1 and "days of one CPU core" in shown.stdout and not store.planned()
+    assert plan("--profile", "paper", "--yes").exit_code == 0 and store.planned() == runs
+    assert "Cleared 0" in plan("--clear", "--profile", "gpu").stdout and "Cleared 40" in plan("--clear").stdout
+    assert not store.planned()
 
 
-def test_the_gpu_plan_starts_with_the_headline(rct, tmp_path):
-    lines = rct("plan", "--profile", "gpu", RCT_SHIPPED=tmp_path / "nothing").stdout.splitlines()
-    runs = [line.split(", ") for line in lines[:-1]]
-    assert [run[1] for run in runs[:2]] == ["pre-determined", "deep-co-training"] and "pool 46000" in runs[0]
-    assert next(run for run in runs if run[0].startswith("robust"))[2] == "resnet10"
-
-    def place(text):
-        return next(i for i, line in enumerate(lines) if text in line)
-
-    first = place("robust-")
-    assert all("madry, resnet10, attack" in line and "labels true" in line for line in lines[first + 1 : first + 4])
-    full = profiles.GPU.annotator("cifar", "deep-co-training", updates=profiles.GPU.full_cotraining_updates)
-    stages = ["trades, cnn13", "labels pretrained", "epochs 256", full.id, "epochs 4096", "svhn-sample", "pool 8000"]
-    assert sorted(stages, key=place) == stages
+def test_a_notebook_does_not_queue_a_week_unasked(rct, store, tmp_path):
+    done = rct("run", "hard_mining", "-p", "train", "false", "-p", "epochs", 10**9, "-p", "alpha", "None", cwd=tmp_path)
+    assert "Nothing was queued" in done.stderr and not store.planned()
 
 
 def test_results_as_text_and_csv(rct, store):
