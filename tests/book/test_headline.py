@@ -25,7 +25,7 @@ def rows(*verdicts, **changes):
             "paper": 17 if i == 5 else None,
             "holm": True,
         }
-        | {"smallest": 1, "scale": "laptop", "data": "CIFAR-10", "link": f"claims.html#H{i}"}
+        | {"holm": True, "smallest": 1, "scale": "laptop", "data": "CIFAR-10", "link": f"claims.html#H{i}"}
         | changes
         for i, verdict in enumerate(verdicts, 1)
     ]
