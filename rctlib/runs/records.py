@@ -62,7 +62,8 @@ def original(record: Record) -> Record | None:
 
 def parent_spec(record: Record) -> str | None:
     """The hash of the parent's spec, by which a format-1 record names it."""
-    return next((_hash(record["spec"][key]) for key in ("model", "labels") if record["spec"].get(key)), None)
+    parent = record["spec"].get("model") or record["spec"].get("labels")
+    return _hash(parent) if parent and record["format"] == 1 else None
 
 
 def artefact(path: Path) -> str | None:
