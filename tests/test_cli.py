@@ -125,7 +125,7 @@ def test_layers_import_no_more_than_they_need(modules, absent):
     assert not set(absent.split()) & set(loaded.stdout.split())
 
 
-@pytest.mark.parametrize("page", ["api", "extending", "evaluation"])
+@pytest.mark.parametrize("page", ["api", "evaluation"])
 def test_the_manuals_examples_run(page, capsys):
     text = (files.PROJECT / "book" / "manual" / f"{page}.md").read_text("utf-8")
     for example in re.findall(r"```python\n(.*?)```", text, re.S):

@@ -53,9 +53,8 @@ def _csv(path: Path, count: int, classes: Sequence[str], column: str | None) -> 
     soft = next((names for names in spellings if set(names) <= set(header)), [])
     rows = {line: row for line, row in rows.items() if "".join(row).strip()}
     filled = [i for i in range(len(header)) if any(row[i].strip() for line, row in rows.items() if line > 0)]
-    key = next(
-        (i for name in ("index", "idx", "id", "") for i in filled if header[i] == name and (name or not i)), None
-    )
+    unnamed = 0 if 0 in filled and not header[0] else None  # as pandas writes its index
+    key = next((header.index(name) for name in ("index", "idx", "id") if name in header), unnamed)
     if twice := [name for name in (hard, "index", *soft) if header.count(name) > 1]:
         raise ValueError(f"{path} has two columns called {twice[0]}; keep one")
     if key is None and (sum(line > 0 for line in rows) != count or {header[i] for i in filled} - {hard, *soft}):

@@ -22,7 +22,7 @@ from rctlib.support import fingerprint
 VARIABLE = "RCT_WITH"  # the files that `--with` named, for the processes that a command starts
 _added: dict[tuple[str, str], tuple[Callable[[], str], str]] = {}
 _after_running: dict[str, str] = {}
-_modules: dict[Path, set[str]] = {}  # the user's modules that each file imported
+_modules: dict[Path, set[str]] = {}  # those that were there before each file was first loaded
 _loaded: set[Path] = set()
 _loading: list[Path] = []
 lock = threading.RLock()
@@ -110,13 +110,17 @@ def run(file: str | os.PathLike[str]) -> ModuleType:
     if path.suffix != ".py" or not path.is_file():
         raise FileNotFoundError(f"{file} is not a Python file")
     with lock:
-        _loaded.add(path)
-        for name in _modules.pop(path, ()):
-            sys.modules.pop(name, None)
+        for name in set(sys.modules) - _modules.setdefault(path, set(sys.modules)):
+            at = getattr(sys.modules[name], "__dict__", {}).get("__file__") or ""
+            if Path(at).is_relative_to(path.parent) and not (
+                fingerprint.is_library(at) or name.startswith("rct_with_")
+            ):
+                del sys.modules[name]  # a helper beside the file, which may have been edited too
         if str(path.parent) not in sys.path:
             sys.path.append(str(path.parent))
-        before, module = set(sys.modules), ModuleType(f"rct_with_{re.sub(r'[^0-9A-Za-z]', '_', path.stem)}")
+        module = ModuleType(f"rct_with_{re.sub(r'[^0-9A-Za-z]', '_', path.stem)}")
         module.__file__, sys.modules[module.__name__] = str(path), module
+        _loaded.add(path)
         _loading.append(path)
         try:
             exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), vars(module))
@@ -126,8 +130,6 @@ def run(file: str | os.PathLike[str]) -> ModuleType:
             raise ImportError(f"{file}{''.join(lines[-1:])}: {type(error).__name__}: {error}") from error
         finally:
             _loading.pop()
-            new = {name: getattr(sys.modules[name], "__file__", None) or "" for name in set(sys.modules) - before}
-            _modules[path] = {name for name, at in new.items() if Path(at).is_file() and not fingerprint.is_library(at)}
     return module
 
 

@@ -24,6 +24,7 @@ from rctlib.support import files, weights
 
 # These depend on the lines, or on whether a module was imported in the same cell or file.
 _IDLE = {"NOP", "NOT_TAKEN", "EXTENDED_ARG", "PUSH_NULL"}
+_HEAP_TYPE = 1 << 9
 
 
 def is_library(file: str | None) -> bool:
@@ -134,7 +135,8 @@ class _Reader:
         return None
 
     def kind(self, cls: type) -> Any:
-        if self.foreign(cls.__module__):
+        nameless = cls.__module__ == "builtins" and cls.__flags__ & _HEAP_TYPE  # made by `exec`, in a bare scope
+        if self.foreign(cls.__module__) and not nameless:
             return [cls.__module__, cls.__qualname__]
 
         def written(name: str, member: Any) -> bool:  # and not put there by Python
@@ -170,5 +172,6 @@ class _Reader:
 def of(value: Any) -> str:
     """The fingerprint of a function or a class, or of any value. It differs between minor versions of Python."""
     home = value.__module__ if isinstance(value, type | FunctionType) else None
-    text = repr(_Reader((home or "").partition(".")[0].removeprefix("rctlib") or "__main__").read(value))
+    package = (home or "").partition(".")[0]
+    text = repr(_Reader("" if package in ("rctlib", "builtins") else package).read(value))
     return hashlib.sha256(text.encode()).hexdigest()[:16]
