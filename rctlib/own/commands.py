@@ -34,8 +34,9 @@ def train(folder: Path, out: Path, labels: Path | None, **options: Any) -> None:
     result = pipeline.train(folder, out=out, pool_labels=labels, **options)
     if result.labelling:
         _say(result.labelling)
-    _scores(*(Balanced.of(result.description[key]) for key in ("clean", "robust")), result.description["eps"])
-    print(report.headline(result.description), *report.advice(result.description)[:1])
+    found = result.description
+    _scores(Balanced.of(found["clean"]), Balanced.of(found["robust"]), found["eps"])
+    print(report.headline(found), report.advice(found)[0])
     print(f"Wrote {out}; open {out / 'report.html'}")
 
 

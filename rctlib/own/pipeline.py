@@ -7,6 +7,7 @@ import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -148,16 +149,6 @@ def _examples(images: Gathered, soft: Tensor, usable: Tensor) -> tuple[Tensor, T
     return images.x[: n + len(rows)], torch.cat([targets[:n], targets[rows]]), harm
 
 
-def _network(updates: int, profile: str) -> tuple[str, int]:
-    return "resnet10", profiles.get(profile).cifar.widths["resnet10"]
-
-
-def _fit(network: nn.Module, x: Tensor, targets: Tensor, **settings: Any) -> trainers.Trained:
-    return trainers.adversarial(
-        network.to(hardware.default_device()), x, targets, method="madry", steps=1, eps_warmup=0.2, **settings
-    )
-
-
 def train(
     labelled: Any,
     pool: Any = None,
@@ -197,12 +188,12 @@ def train(
         frame = framing.choose(labelled, size, model)
         updates = budget.updates(total, profile) if updates is None else values.count("updates", updates)
         plain_updates = min(updates, PLAIN_UPDATES)
-        name, width = _network(updates, profile)
+        name, width = trainers.network_for(updates)
 
         def fresh(outputs: int) -> nn.Module:
             with seeds.seeded(seed, "network"):
                 built = models.build(name, outputs, width) if model is None else copy.deepcopy(model)
-            return saved.sized(built, frame.size)
+            return saved.sized(built, frame.size).to(hardware.default_device())
 
         batch = budget.batch_seconds(fresh(2), frame, total, ours=model is None)
         split = split if test is None else _sources(test, ())[0]
@@ -226,9 +217,9 @@ def train(
             soft = labelling.probabilities if labelling else torch.eye(outputs)[given]
             usable = ~getattr(labelling, "foreign", torch.zeros(len(pool), dtype=torch.bool))
             x, targets, harm = _examples(images, F.pad(soft, (0, outputs - soft.shape[1])), usable)
-            recipe: dict[str, Any] = {"augment": augmentation(images, mirror), "seed": seed}
-            trained = _fit(network, x, targets, eps=eps, updates=updates, **recipe)
-            plain = _fit(fresh(outputs), x, targets, eps=0, updates=plain_updates, **recipe).model
+            fit = partial(trainers.speedrun, x, targets, augment=augmentation(images, mirror), balance=True, seed=seed)
+            trained = fit(eps=eps, updates=updates, model=network)
+            plain = fit(eps=0, updates=plain_updates, model=fresh(outputs)).model
             counts = {"labelled": len(images.y), "pool": len(x) - len(images.y), "held_out": len(images.y_held)}
             training = {"method": "speedrun", "eps": eps, "updates": updates, "seed": seed, "profile": profile}
             description = {

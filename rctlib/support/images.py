@@ -47,7 +47,7 @@ def _file(path: str) -> NDArray[Any]:
         other = packing[:-1] + ("L" if packing.endswith("B") else "B")
         with Image.open(path) as image:
             image.tile = [tile._replace(args=(other, *args[1:]) if args != packing else other) for tile in tiles]
-            return high.astype(np.uint16) << 8 | _samples(image)
+            return np.asarray(high.astype(np.uint16) << 8 | _samples(image))
     except (Image.DecompressionBombError, Image.DecompressionBombWarning):
         raise ValueError(f"{path} has more than {MAX_PIXELS:,} pixels; scale it down") from None
     except (OSError, SyntaxError, ValueError) as error:
@@ -86,7 +86,8 @@ def decode(source: Any) -> NDArray[Any]:
 
 
 def _scaled(array: NDArray[Any]) -> NDArray[np.float64]:
-    return array.astype(float) / (1 if array.dtype.kind == "f" else 255 if array.dtype == np.uint8 else 65535)
+    white: int = 1 if array.dtype.kind == "f" else 255 if array.dtype == np.uint8 else 65535
+    return array.astype(np.float64) / white
 
 
 def _colours(array: NDArray[Any]) -> NDArray[Any]:

@@ -10,7 +10,7 @@ import torch
 from PIL import Image
 from torch import nn
 
-from rctlib import data, evaluate, own
+from rctlib import data, evaluate, own, trainers
 from rctlib.own import commands, pipeline, saved
 from rctlib.support import checkpoints, files
 
@@ -67,8 +67,8 @@ def test_a_users_module_with_two_uneven_classes(smoke, tmp_path):
 
 
 def test_held_out_images_are_not_trained_on_even_if_the_pool_repeats_them(smoke, monkeypatch):
-    seen, fit = [], pipeline._fit
-    monkeypatch.setattr(pipeline, "_fit", lambda model, x, *a, **k: seen.append(x) or fit(model, x, *a, **k))
+    seen, fit = [], trainers.speedrun
+    monkeypatch.setattr(trainers, "speedrun", lambda x, *a, **k: seen.append(x) or fit(x, *a, **k))
     result = own.train(smoke[2:], smoke.x_test, pool_labels=smoke.y_test, **QUICK)
     counts = result.description["images"]
     assert len(seen[0].unique(dim=0)) == 64 - counts["held_out"] == counts["pool"] < 64
@@ -124,11 +124,11 @@ def test_a_rare_class_counts(rare):
 def test_a_module_gets_the_one_channel_and_the_size_that_it_takes(smoke, tmp_path):
     grey = [Image.fromarray((255 * image[0]).byte().numpy()).resize((40, 44)) for image in smoke.x_test]
     model = nn.Sequential(nn.Conv2d(1, 2, 4, 4), nn.Flatten(), nn.Linear(220, 4))
+    with pytest.raises(ValueError, match="does not take images of 12×12"):
+        own.train(smoke[2:], model=model, **QUICK)
     own.train((grey, smoke.y_test), grey, model=model, out=tmp_path / "m", **QUICK)
     assert own.preprocess(tmp_path / "m", grey).shape == (64, 1, 44, 40)
     assert own.predict(tmp_path / "m", grey[:3], model).path.tolist() == [0, 1, 2]
-    with pytest.raises(ValueError, match="does not take images of 12×12"):
-        own.train(smoke[2:], model=model, **QUICK)
 
 
 def test_wrapped_modules_save_and_load(smoke, tmp_path):
