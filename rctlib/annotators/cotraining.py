@@ -101,7 +101,7 @@ class DeepCoTraining(VanillaCoTraining):
     name = "deep-co-training"
     lambda2: float = option(values.number, 0.5)
     lambda3: float = option(values.number, 0.5)
-    cotrain_eps: float = option(values.radius, 0.02)
+    cotrain_eps: float = option(values.threat, 0.02)
     difference: str = option(one_of(DIFFERENCES), "js")
 
     def label(self, task: Task) -> Annotation:

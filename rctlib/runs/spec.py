@@ -171,7 +171,7 @@ class Robust(SplitRun, trainers.Training):
     method: trainers.Method = option(lambda _, method: trainers.Method.take(method, {}))
     labels: Annotator | None = None
     label_accuracy: float = option(share, 1.0)
-    eps: float = option(radius, 0.031)
+    eps: float = option(values.threat, 0.031)
     soft: bool = False
 
     def check(self) -> None:

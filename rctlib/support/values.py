@@ -58,6 +58,15 @@ def radius(name: str, value: object, norm: str = "linf") -> float:
     return parsed
 
 
+def threat(name: str, value: object, norm: str = "linf") -> float:
+    """Return `value` as a radius that a model can be trained to withstand."""
+    if (parsed := radius(name, value, norm)) >= 0.5 and norm == "linf":
+        raise ValueError(
+            f"{name} is {parsed:g}, at which all images can be made one grey. Did you mean {parsed:g}/255?"
+        )
+    return parsed
+
+
 def choice(name: str, value: object, options: Collection[str]) -> str:
     """Return `value` if it is one of `options`."""
     if not isinstance(value, str) or value not in options:

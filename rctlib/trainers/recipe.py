@@ -37,7 +37,7 @@ def network_for(updates: int) -> tuple[str, int]:
 
 def settings_for(updates: int) -> dict[str, Any]:
     """The recipe's arguments to `adversarial`."""
-    return {"method": Speedrun(), "updates": updates, "optimiser": "muon", "lr": 0.2}
+    return {"method": Speedrun(), "updates": updates, "optimiser": "muon", "lr": 0.2, "batch_size": 128}
 
 
 def speedrun(

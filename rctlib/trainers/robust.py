@@ -85,14 +85,12 @@ def adversarial(
     so many are trusted, `labelled` is their number.
     """
     settings = {name: value for name, value in settings.items() if value is not None}
-    robust, eps, images = Method.take(method, settings), values.radius("eps", eps, norm), tensors.images(x)
+    robust, eps, images = Method.take(method, settings), values.threat("eps", eps, norm), tensors.images(x)
     s = Training(**{"steps": 1} | settings if robust.single_step else settings)
     per_epoch = math.ceil(len(images) / s.batch_size)
     s = replace(s, updates=loop.length(epochs, settings.get("updates"), per_epoch, s.updates))
     size = default_step_size(eps, s.steps, norm) if step_size is None else values.radius("step_size", step_size, norm)
     trusted = len(images) if labelled is None else int(values.number("labelled", labelled, 1, len(images)))
-    if norm == "linf" and eps >= 0.5:
-        raise ValueError(f"eps is {eps:g}, at which every image can be made the same grey. Did you mean {eps:g}/255?")
 
     with loop.placed(model, device) as device:
         f, images = Runner(model, images, training=True, updates=s.updates, fast=fast), images.to(device)

@@ -1,0 +1,93 @@
+import copy
+
+import pytest
+import torch
+from torch import nn
+
+from rctlib import evaluate, models, trainers
+from rctlib.runs import artefacts, worker
+from rctlib.runs.compute import parts
+from rctlib.runs.profiles import SMOKE
+from rctlib.support import checkpoints, seeds
+
+
+@pytest.fixture
+def narrow():
+    with seeds.seeded(0):
+        return models.swift(4, 8)
+
+
+def test_it_buys_robustness(narrow, smoke):
+    def robust(eps):
+        model = trainers.speedrun(*smoke[:2], eps=eps, updates=80, batch_size=32, model=copy.deepcopy(narrow)).model
+        return evaluate.robust_accuracy(model, *smoke[2:], eps=0.09, attack="pgd-10")
+
+    assert robust(0.09) > robust(0) + 0.05
+
+
+@pytest.mark.parametrize("shape", [(8, 8), (12, 20), (33, 17)])
+@pytest.mark.parametrize("norm", ["linf", "l2"])
+def test_it_builds_a_network_for_any_shape_and_classes(shape, norm):
+    x, y = torch.rand(6, 3, *shape), torch.arange(6) % 3
+    trained = trainers.speedrun(x, y, eps=0.03, updates=2, norm=norm)
+    assert trained.model(x).shape == (6, 3) and not trained.overfitted
+
+
+def test_more_updates_never_pick_a_smaller_network():
+    sizes = [trainers.network_for(updates)[1] for updates in (1, 1000, 3000, 10_000, 10**5, 10**7)]
+    assert sizes == sorted(sizes) and sizes[0] < sizes[-1]
+
+
+def test_a_module_without_convolutions_trains_too(smoke):
+    model = nn.Sequential(nn.Flatten(), nn.Linear(432, 4))
+    trainers.speedrun(*smoke[:2], eps=0.01, updates=60, model=model, lr=0.01)
+    assert evaluate.accuracy(model, *smoke[2:]) > 0.8
+
+
+def test_it_resumes_bit_for_bit(narrow, smoke, tmp_path):
+    def train():
+        return trainers.speedrun(
+            *smoke[:2], eps=0.03, updates=8, batch_size=16, model=copy.deepcopy(narrow), device="cpu"
+        )
+
+    stops = iter([False] * 3 + [True])
+    with pytest.raises(checkpoints.Paused), checkpoints.Job(tmp_path, lambda _: next(stops)):
+        train()
+    with checkpoints.Job(tmp_path):
+        resumed = train()
+    torch.testing.assert_close(resumed.model.state_dict(), train().model.state_dict(), atol=0, rtol=0)
+
+
+def test_it_notices_a_collapse_and_keeps_the_weights_from_before(narrow, smoke):
+    calls = iter(range(1000))
+
+    def sabotage(batch):
+        if next(calls) >= 250:
+            narrow[-1].weight.data.zero_()
+        return batch
+
+    options = {"batch_size": 16, "augment": sabotage, "average": 0}
+    trained = trainers.speedrun(*smoke[:2], eps=0.03, updates=260, model=narrow, **options)
+    assert trained.overfitted and evaluate.robust_accuracy(narrow, *smoke[2:], eps=0.03, attack="pgd-10") > 0.8
+
+
+def test_balance_draws_a_rare_class_as_often_as_a_common_one():
+    x, drawn = torch.arange(100.0).div(255).view(-1, 1).expand(-1, 2), []
+    options = {"batch_size": 49, "balance": True, "augment": lambda batch: drawn.append(batch[:, 0] * 255) or batch}
+    trainers.adversarial(models.mlp(2, 4), x, (torch.arange(100) < 2).long(), eps=0.01, steps=1, updates=4, **options)
+    assert (torch.cat(drawn) < 1.5).sum() == 98 and len(torch.cat(drawn).unique()) == 100
+
+
+def test_a_stored_run_is_what_the_function_trains(store):
+    run = SMOKE.speedrun("cifar", 16)
+    worker.drain(lambda: [run], store)
+    (x, y), (x_pool, y_pool), _ = parts(run)
+    with seeds.seeded(0, "network"):
+        model = models.swift(4, run.width)
+    trainers.speedrun(torch.cat([x, x_pool]), torch.cat([y, y_pool]), eps=8 / 255, updates=16, model=model)
+    torch.testing.assert_close(model.state_dict(), artefacts.load_model(store, run).state_dict())
+
+
+def test_a_radius_that_covers_every_image_is_refused(smoke):
+    with pytest.raises(ValueError, match="1/255"):
+        trainers.speedrun(*smoke[:2], eps=1)
