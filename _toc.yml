@@ -9,6 +9,7 @@ parts:
   - caption: The reproduction
     chapters:
       - {file: book/claims, title: Every claim}
+      - {file: book/protocol, title: How a claim is decided}
       - {file: book/label_accuracy_heatmap, title: "Figure 1: wrong labels"}
       - {file: book/annotator_comparison, title: "Figures 3 and 5: annotators"}
       - {file: book/total_variance, title: "Figure 4: staying apart"}

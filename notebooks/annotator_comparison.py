@@ -20,7 +20,7 @@
 profile = "laptop"  # smoke, laptop, gpu or paper
 train = True  # False draws what is stored, and leaves the rest for `rct work`
 seeds = None  # None takes the profile's, here and below
-datasets = ["cifar", "svhn"]
+datasets = None  # cifar, svhn, or any that you have added
 methods = None  # annotators, by name
 network = None
 pools = None  # for every data set but SVHN
@@ -34,6 +34,7 @@ difference = "js"  # or cross-entropy, as in Qiao et al.
 # %% tags=["grid", "hide-input"]
 from rctlib.book import fairness, plots
 from rctlib.book.claims import higher, level, value
+from rctlib.book.parameters import for_ours
 from rctlib.book.study import Study
 from rctlib.book.tables import complete, mean, select
 from rctlib.catalogue import PAPER_ANNOTATORS
@@ -44,7 +45,7 @@ PLAIN, SELF, VANILLA, DEEP = PAPER_ANNOTATORS
 study = Study(  # with the settings that the claims name
     "annotator_comparison",
     globals(),
-    **dict(datasets=["cifar", "svhn"], methods=list[str], network=str, pools=list[int], svhn_pools=list[int]),
+    **dict(datasets=list[str], methods=list[str], network=str, pools=list[int], svhn_pools=list[int]),
     **dict(cotrain_eps=0.02, lambda1=10, lambda2=0.5, lambda3=0.5, difference="js"),
 )
 
@@ -56,8 +57,7 @@ study = Study(  # with the settings that the claims name
 # notebook shows them once they are stored, and `rct plan` queues them.
 
 # %% tags=["grid"]
-settings = dict(network=network, cotrain_eps=cotrain_eps, difference=difference)
-settings |= dict(lambda1=lambda1, lambda2=lambda2, lambda3=lambda3)
+settings = dict(cotrain_eps=cotrain_eps, lambda1=lambda1, lambda2=lambda2, lambda3=lambda3, difference=difference)
 best = fairness.best_reading(study.store) or "ours"  # of the readings of deep co-training, on validation images
 
 
@@ -68,6 +68,8 @@ def sizes(p, dataset):
 def schedules(p, dataset):
     own, equal = sizes(p, dataset), p.source(dataset).cotraining_updates
     yield "", {}, own
+    if dataset not in ("cifar", "svhn"):
+        return
     yield "equal updates", dict(updates=equal), own if p.name == "paper" else own[-1:]
     if p.name == "laptop":
         more = sorted({4000, 30000, *own}) if dataset == "cifar" else own
@@ -77,13 +79,14 @@ def schedules(p, dataset):
 
 
 def grid(p):
-    for dataset in datasets:
+    for dataset in datasets or p.datasets():
         for schedule, length, options in schedules(p, dataset):
             for method in PAPER_ANNOTATORS if schedule else methods or p.annotators(dataset):
                 for pool in options if methods or method in PAPER_ANNOTATORS else options[-1:]:
                     size = {options[0]: "smallest", options[-1]: "largest"}.get(pool, "between")
                     for seed in seeds or (p.seeds if size == "largest" else p.seeds[:1]):
-                        run = p.annotator(dataset, method, pool=pool, seed=seed, **settings | length)
+                        chosen = for_ours(method, settings) | length
+                        run = p.annotator(dataset, method, network=network, pool=pool, seed=seed, **chosen)
                         yield run, dict(dataset=dataset, size=size, schedule=schedule, later=bool(schedule))
 
 
@@ -101,7 +104,7 @@ largest[["data", "scale", "method", "pool", "seed", "accuracy"]].head()
 # %%
 STATED = {"cifar": {PLAIN: 0.73, DEEP: 0.90}, "svhn": {PLAIN: 0.82, DEEP: 0.92}}
 style = dict(hue="scale", palette=plots.colours(largest.scale), dodge=True, jitter=False, sharex=False, height=2.8)
-figure = sns.catplot(largest, x="accuracy", y="method", col="data", formatter=plots.label, **style)
+figure = sns.catplot(largest, x="accuracy", y="method", col="data", col_wrap=2, formatter=plots.label, **style)
 plots.percent(figure.set_titles("{col_name}").set(ylabel=""), "pseudo-label accuracy", axis="x")
 for data, ax in figure.axes_dict.items():
     for stated in STATED.get(select(largest, data=data).dataset.iloc[0], {}).values():
@@ -109,11 +112,11 @@ for data, ax in figure.axes_dict.items():
 study.show(figure, largest, "Pseudo-label accuracy on the largest pool, for each annotator, scale and seed.")
 
 # %% [markdown]
-# The paper's annotators again, each minus the pre-determined one. A dot lies on its [95% interval](protocol.md), or is
-# hollow if it has too few seeds for one; the grey band is one point either way.
+# The paper's annotators and any of yours, each minus the pre-determined one. A dot lies on its [95%
+# interval](protocol.md), or is hollow if it has too few seeds for one; the grey band is one point either way.
 
 # %%
-rivals = select(runs, size="largest", method=methods or list(PAPER_ANNOTATORS))
+rivals = runs[(runs["size"] == "largest") & ~runs.method.isin([] if methods else ["fixmatch", "pretrained"])]
 gaps = study.gaps(rivals, "method", against=PLAIN, by=["data"], pooled=True)
 figure = plots.intervals(gaps, y="method", col="data", hue="scale", xlabel="minus pre-determined, points")
 study.show(figure, largest, "Each annotator's pseudo-label accuracy minus the pre-determined annotator's.", gaps)
@@ -143,7 +146,7 @@ study.show(figure, sweep, "Pseudo-label accuracy against pool size, one line for
 
 # %% tags=["grid"]
 def both_ways(p):
-    for dataset in datasets:
+    for dataset in datasets or p.datasets():
         options, equal = sizes(p, dataset), p.source(dataset).cotraining_updates
         for size, pool in {"smallest": options[0], "largest": options[-1]}.items():
             for way, updates in {
@@ -151,7 +154,7 @@ def both_ways(p):
                 "same epochs": max(1, round(equal * pool / options[-1])),
             }.items():
                 for seed in seeds or p.seeds[:1]:
-                    run = p.annotator(dataset, DEEP, pool=pool, updates=updates, seed=seed, **settings)
+                    run = p.annotator(dataset, DEEP, network=network, pool=pool, updates=updates, seed=seed, **settings)
                     yield run, dict(dataset=dataset, way=way, size=size)
 
 

@@ -38,6 +38,7 @@ lambda3 = 0.5  # the peer's adversarial images, unlabelled
 # %% tags=["grid", "hide-input"]
 from rctlib.book import fairness, plots
 from rctlib.book.claims import higher
+from rctlib.book.parameters import for_ours
 from rctlib.book.study import Study
 from rctlib.book.tables import complete, mean, select
 from rctlib.support.values import choice
@@ -76,9 +77,10 @@ cotraining = dict(cotrain_eps=cotrain_eps, lambda1=lambda1, lambda2=lambda2, lam
 
 def compare(p, source, training, net, pool, seed, tuned):
     equal = p.source(source).cotraining_updates if tuned else None
-    robust = dict(eps=svhn_eps if source == "svhn" else eps, trades_lambda=trades_lambda, pool=pool, seed=seed)
+    split, weight = dict(pool=pool, seed=seed), for_ours(training, dict(trades_lambda=trades_lambda))
+    robust = dict(eps=svhn_eps if source == "svhn" else eps, **weight, **split)
     for name, annotator in ANNOTATORS.items():
-        labels = annotator and p.annotator(source, annotator, pool=pool, seed=seed, updates=equal, **cotraining)
+        labels = annotator and p.annotator(source, annotator, updates=equal, **split, **for_ours(annotator, cotraining))
         model = (p.tuned if tuned else p.robust)(source, training, net, labels, **robust)
         yield model, dict(labels=name)
         for attack in ("pgd-5", "pgd-20", "strong"):
@@ -88,10 +90,13 @@ def compare(p, source, training, net, pool, seed, tuned):
 
 
 def grid(p):
-    for column in columns:
-        source, training, net = (new or own for new, own in zip((dataset, loss, network), COLUMNS[column], strict=True))
+    added = [(name, "madry", "resnet10") for name in p.datasets()[2:]]  # whatever you have added gets a column
+    added += [("cifar", name, "resnet10") for name in p.losses()[2:]]
+    added += [("cifar", "madry", name) for name in p.networks()[2:]]
+    for column, setting in [*((column, COLUMNS[column]) for column in columns), *enumerate(added, 5)]:
+        source, training, net = (new or own for new, own in zip((dataset, loss, network), setting, strict=True))
         sizes = sorted((svhn_pools if source == "svhn" else pools) or p.source(source).pools)
-        for pool, tuned in [*((pool, False) for pool in sizes), (sizes[-1], True)]:
+        for pool, tuned in [(pool, False) for pool in sizes] + [(sizes[-1], True)] * (column in COLUMNS):
             place = dict(column=column, setting=f"{plots.label(training)}, {plots.label(net)}")
             place |= dict(largest=pool == sizes[-1], schedule="tuned" * tuned, later=tuned)
             for seed in seeds or (p.seeds if place["largest"] and column in (1, 4) else p.seeds[:1]):
@@ -156,7 +161,7 @@ study.show(against_pool(rows), rows, "Accuracy under the strong attack against p
 # %% tags=["claims"]
 fair = dict(labels=("RCT", "RST"), needs=[fairness.updates, fairness.label_gap])
 claims = []
-for column, rows in select(runs, largest=True).groupby("column"):
+for column, rows in select(runs, largest=True, column=list(COLUMNS)).groupby("column"):
     name = rows.setting.iloc[0].replace("\n", ", ")
     for test in ("standard", "pgd-5", "pgd-20"):
         text = f"{name}: RCT beats RST ({plots.label(test)})"

@@ -27,7 +27,7 @@ gallery.diagram("queue")
 profile = "laptop"  # smoke, laptop, gpu or paper
 train = True  # False draws what is stored, and leaves the rest for `rct work`
 seeds = None  # None takes the profile's, here and below
-dataset = "cifar"
+datasets = None  # cifar, svhn, or any that you have added
 epochs = None  # the budgets to try
 alpha = 0.1
 images = None  # how many training images
@@ -45,7 +45,9 @@ from rctlib.book.tables import complete, select
 import seaborn as sns
 
 # With the settings that the claims name.
-study = Study("hard_mining", globals(), dataset="cifar", epochs=list[int], alpha=0.1, images=int, width=int, depth=int)
+study = Study(
+    "hard_mining", globals(), datasets=list[str], epochs=list[int], alpha=0.1, images=int, width=int, depth=int
+)
 
 # %% [markdown]
 # ## The runs
@@ -56,22 +58,26 @@ study = Study("hard_mining", globals(), dataset="cifar", epochs=list[int], alpha
 
 
 # %% tags=["grid"]
-def grid(p):
-    sizes = {"": dict(images=images, width=width)}
+def sizes(p):
+    for dataset in datasets or ["cifar", *p.datasets()[2:]]:
+        yield "", dict(dataset=dataset, images=images, width=width)
     if p.name == "laptop":
-        sizes |= {"4,096 images": dict(images=4096, width=384), "8,192 images": dict(images=8192, width=512)}
-    for name, size in sizes.items():
+        yield "4,096 images", dict(dataset="cifar", images=4096, width=384)
+        yield "8,192 images", dict(dataset="cifar", images=8192, width=512)
+
+
+def grid(p):
+    for name, size in sizes(p):
         for budget in epochs or p.mining_epochs:
             for seed in seeds or (p.seeds if budget <= 512 and not name else p.seeds[:1]):
                 for sampling in ["priority", "uniform"] if epochs or budget <= 512 else ["uniform"]:
-                    data = p.source(dataset).data
-                    run = p.mining(sampling, budget, data=data, alpha=alpha, depth=depth, seed=seed, **size)
-                    yield run, dict(size=run.images, schedule=name, later=bool(name))
+                    run = p.mining(sampling, budget, alpha=alpha, depth=depth, seed=seed, **size)
+                    yield run, dict(dataset=size["dataset"], size=run.images, schedule=name, later=bool(name))
 
 
 runs = study.runs(grid, "train_cra_1", "train_cra_36/255", "test_cra_1", "test_cra_36/255")
 runs["left"] = ((1 - runs.train_cra_1) * runs["size"]).round()  # training images not certified at radius 1
-shown = complete(runs, by=["epochs"])
+shown = complete(runs, by=["dataset", "epochs"])
 shown = shown.assign(panel=shown.data + shown["size"].map(", {:,} images".format))
 shown[["scale", "method", "epochs", "seed", "size", "left"]].tail()
 
@@ -87,7 +93,7 @@ def fitted(rows, method, metric="train_cra_1", exactly=False):
     return math.nan if exactly and first / 2 not in share.index else first
 
 
-for _, rows in runs.groupby("scale"):
+for _, rows in runs.groupby(["dataset", "scale"]):
     queue = fitted(rows, "priority", exactly=True)
     runs.loc[rows.index, "fit"] = rows.epochs == fitted(rows, "priority")
     runs.loc[rows.index, "small_fit"] = rows.epochs == fitted(rows, "priority", "train_cra_36/255")
@@ -141,9 +147,10 @@ study.show(figure, shown, "Certified accuracy against epochs on training and tes
 
 # %% tags=["grid"]
 def on_pseudo_labels(p):
+    dataset = (datasets or ["cifar"])[0]
     for seed in seeds or p.seeds[:1]:
         labels = p.annotator(dataset, "pre-determined", seed=seed)
-        size = dict(data=labels.data, images=min(images or p.mining_images, labels.pool), width=width, depth=depth)
+        size = dict(dataset=dataset, images=min(images or p.mining_images, labels.pool), width=width, depth=depth)
         for budget in epochs or p.mining_epochs[:3]:
             for sampling in ("priority", "uniform"):
                 yield p.mining(sampling, budget, labels=labels, alpha=alpha, seed=seed, **size)
@@ -166,7 +173,7 @@ study.show(figure, draws, "The share of draws that have a wrong label against ep
 # [the benchmark](manual/performance.md) times the queue by itself.
 
 # %% tags=["claims"]
-QUEUE, UNIFORM = "priority", "uniform"
+QUEUE, UNIFORM, runs = "priority", "uniform", select(runs, dataset="cifar")
 queue_leads, uniform_leads = dict(method=(QUEUE, UNIFORM)), dict(method=(UNIFORM, QUEUE))
 wide, small = dict(metric="train_cra_1", by_size=True), dict(metric="train_cra_36/255", by_size=True)
 plain = runs.seconds.where(runs.method == UNIFORM).groupby([runs.scale, runs.epochs, runs.seed]).transform("max")
@@ -205,7 +212,7 @@ claims.append(higher("wrong-draws", "Ours", text, noisy, epochs=128, metric="wro
 verdicts = study.judge(*claims)
 
 # %% tags=["claims", "hide-input"]
-for _, rows in select(shown, status="ok").groupby("scale", sort=False):
+for _, rows in select(shown, dataset="cifar", status="ok").groupby("scale", sort=False):
     size, words = rows["size"].max(), []
     for method in (QUEUE, UNIFORM):
         own = select(rows, method=method)

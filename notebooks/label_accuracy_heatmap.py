@@ -31,6 +31,7 @@ trades_lambda = 1
 # %% tags=["grid", "hide-input"]
 from rctlib.book import plots
 from rctlib.book.claims import higher
+from rctlib.book.parameters import for_ours
 from rctlib.book.study import Study
 from rctlib.book.tables import complete, mean, select
 
@@ -50,10 +51,8 @@ study = Study(  # with the settings that the claims name
 # [the strong attack](attack_strength.ipynb), whose steps are long enough to cross the ε-ball. The claims also take
 # two cells from [the label ladder](label_ladder.ipynb), which has a tuned schedule and three seeds.
 
+
 # %% tags=["grid"]
-settings = dict(eps=eps, trades_lambda=trades_lambda)
-
-
 def scored(model, attacks, p):
     return [model, *(p.evaluation(model, attack, eps=eps) for attack in attacks)]
 
@@ -61,6 +60,7 @@ def scored(model, attacks, p):
 def grid(p):
     sizes = sorted(pools or p.source(dataset).pools)
     for loss in losses:
+        settings = dict(eps=eps, **for_ours(loss, dict(trades_lambda=trades_lambda)))
         for seed in seeds or p.seeds[:1]:
             for pool in sizes:
                 size = {sizes[0]: "smallest", sizes[-1]: "largest"}.get(pool, "between")

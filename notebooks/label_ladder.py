@@ -33,6 +33,7 @@ from rctlib.book import fairness, plots
 from rctlib.book.claims import higher
 from rctlib.book.study import Study
 from rctlib.book.tables import complete, mean, select
+from rctlib.catalogue import ANNOTATORS, PAPER_ANNOTATORS
 
 import seaborn as sns
 
@@ -43,7 +44,8 @@ study = Study("label_ladder", globals(), **named)  # with the settings that the 
 # ## The runs
 #
 # The paper's two methods are rungs: *robust self-training* (RST) takes the pre-determined annotator's labels, and
-# *robust co-training* (RCT) deep co-training's, here after equal updates. Each model is scored on clean test images
+# *robust co-training* (RCT) deep co-training's, here after equal updates. The *crowd* rungs are
+# people's labels, from CIFAR-10N {cite:p}`wei2022`. Each model is scored on clean test images
 # (*standard*), under the paper's PGD-20 on all of them, and under [the strong attack](manual/evaluation.md), which
 # crosses the whole ε-ball, on the first 1,000 or more. Rungs marked `later` are shown once they are stored, and
 # `rct plan` queues them.
@@ -61,8 +63,10 @@ def rungs(p, seed):
         if p.name == "laptop":
             yield name + LONG, dict(labels=p.annotator(dataset, annotator, updates=3 * equal, seed=seed)), True
     yield GOOD, dict(labels=p.good_labels(dataset, seed=seed)), False
-    for name in methods or ["fixmatch", "pretrained"]:
-        yield name, dict(labels=p.annotator(dataset, name, seed=seed)), not methods
+    for name in methods or p.annotators(dataset)[len(PAPER_ANNOTATORS) :]:  # those beyond the paper, and yours
+        yield name, dict(labels=p.annotator(dataset, name, seed=seed)), not methods and name in ANNOTATORS
+    for workers in ("worst", "one", "majority") if p.source(dataset).data == "cifar10" else ():
+        yield f"crowd, {workers}", dict(labels=p.annotator(dataset, "crowd", workers=workers, seed=seed)), True
     yield TRUE, {}, False
 
 

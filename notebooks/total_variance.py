@@ -35,6 +35,7 @@ lambda3 = 0.5  # the peer's adversarial images, unlabelled
 from rctlib.annotators import DeepCoTraining, VanillaCoTraining
 from rctlib.book import fairness, plots
 from rctlib.book.claims import higher, value
+from rctlib.book.parameters import for_ours
 from rctlib.book.study import Study
 from rctlib.book.tables import complete, mean, select
 
@@ -56,7 +57,7 @@ study = Study(  # with the settings that the claims name
 # better than ours, the longest schedule is repeated with it.
 
 # %% tags=["grid"]
-settings = dict(network=network, cotrain_eps=cotrain_eps, lambda1=lambda1, lambda2=lambda2, lambda3=lambda3)
+settings = dict(cotrain_eps=cotrain_eps, lambda1=lambda1, lambda2=lambda2, lambda3=lambda3)
 best = fairness.best_reading(study.store) or "ours"
 
 
@@ -76,7 +77,8 @@ def grid(p):
             for seed in seeds or (p.seeds[:1] if schedule == "206 epochs" else p.seeds):
                 for method in methods:
                     size = None if dataset == "svhn" else pool
-                    run = p.annotator(dataset, method, pool=size, seed=seed, **settings | length)
+                    chosen = for_ours(method, settings) | length
+                    run = p.annotator(dataset, method, network=network, pool=size, seed=seed, **chosen)
                     place = dict(dataset=dataset, schedule=schedule, later=bool(schedule))
                     yield run, place | dict(epochs_per_update=run.batch_pool / run.pool)
 

@@ -99,7 +99,8 @@ plain, alone, deep = (mean(shown, method=method) for method in (PLAIN, SELF, DEE
 study.finding(
     deep > max(plain, alone),
     f"Over all ten seeds, deep co-training labels {deep:.1%} of the pool right, self-training {alone:.1%} and the "
-    f"pre-determined annotator {plain:.1%}.",
+    f"pre-determined annotator {plain:.1%}. That is a lead of {100 * (deep - plain):.1f} points, where the "
+    f"verdict's {verdicts['2-deep']['seeds']} seeds have {verdicts['2-deep']['estimate'] or 0:.1f}.",
 )
 
 # %% [markdown]

@@ -18,21 +18,25 @@ class Spread(NamedTuple):
     """The variance of one seed's result, and the degrees of freedom behind it."""
 
     variance: float
-    freedom: int
+    freedom: float
 
 
 def spread(by_seed: ArrayLike, cells: ArrayLike = ()) -> Spread:
     """The spread of a difference between seeds.
 
     `cells` (cell × seed) pools it over a figure: the residual of a two-way analysis of variance has more
-    degrees of freedom. The larger of the two variances is taken, lest quiet cells vouch for a noisy pair.
+    degrees of freedom. Quiet cells must not vouch for a noisy pair, so only half of that gain counts, the
+    variance is never below the pair's own, and a pair that makes up half of the residual is not pooled.
     """
-    own, table = np.asarray(by_seed), np.asarray(cells)
+    differences, table = np.asarray(by_seed), np.asarray(cells)
+    own = Spread(float(differences.var(ddof=1)), len(differences) - 1)
     if len(table) < 3:
-        return Spread(float(own.var(ddof=1)), len(own) - 1)
-    residual = table - table.mean(0) - table.mean(1, keepdims=True) + table.mean()
-    freedom = (table.shape[0] - 1) * (table.shape[1] - 1)
-    return Spread(float(max(own.var(ddof=1), 2 * (residual**2).sum() / freedom)), freedom)
+        return own
+    squares = 2 * float(((table - table.mean(0) - table.mean(1, keepdims=True) + table.mean()) ** 2).sum())
+    if own.variance * own.freedom > squares / 2:
+        return own
+    freedom = (len(table) - 1) * own.freedom
+    return Spread(max(own.variance, squares / freedom), (own.freedom + freedom) / 2)
 
 
 def paired(differences: ArrayLike, shared: bool) -> float:

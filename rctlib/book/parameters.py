@@ -4,7 +4,7 @@ import shlex
 from functools import partial
 from typing import Any, get_args, get_origin
 
-from rctlib.support import values
+from rctlib.support import additions, values
 
 
 def _item(name: str, value: Any, like: Any) -> Any:
@@ -38,6 +38,11 @@ def read(scope: dict[str, Any], named: dict[str, Any]) -> dict[str, Any]:
         if scope[name] != default:
             changed[name] = scope[name]
     return changed
+
+
+def for_ours(method: str, settings: dict[str, Any]) -> dict[str, Any]:
+    """A notebook's settings, if the method is the library's. One that a user added keeps its own."""
+    return {} if method in (*additions.names("annotator"), *additions.names("loss")) else settings
 
 
 def options(parameters: dict[str, Any]) -> str:

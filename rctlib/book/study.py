@@ -2,6 +2,7 @@
 
 import html
 import itertools
+import shlex
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -14,7 +15,7 @@ from rctlib.runs import cost, planning, profiles, worker
 from rctlib.runs.profiles import Profile
 from rctlib.runs.spec import Spec
 from rctlib.runs.store import Store, lineage
-from rctlib.support import cores, values
+from rctlib.support import additions, cores, values
 
 Grid = Callable[[Profile], Iterable[Spec | tuple[Spec, dict[str, Any]]]]
 HEADLINE, CLAIM, FIGURE, LATER = range(4)  # the order in which missing runs are trained
@@ -48,7 +49,7 @@ class Study:
         cores.share()
         profile = values.choice("profile", scope["profile"], [*profiles.PROFILES, "auto"])
         self.name, self.store, self.auto, self.quiet = name, Store(), profile == "auto", QUIET in scope
-        self.profile = profiles.LAPTOP if self.auto else profiles.get(profile)
+        self.profile = profiles.get("laptop" if self.auto else profile)
         self.train = values.flag("train", scope["train"]) and not self.auto
         self.changed = parameters.read(scope, {"seeds": list[int], **named})
         self.as_claimed = not self.changed and profile != "smoke"
@@ -164,7 +165,8 @@ class Study:
             display(Markdown(text))
 
     def _command(self, profile: str) -> str:
-        return f"rct run {self.name} {parameters.options({'profile': profile, **self.changed})}"
+        files = "".join(f" --with {shlex.quote(file)}" for file in additions.named())
+        return f"rct run {self.name}{files} {parameters.options({'profile': profile, **self.changed})}"
 
     def rerun(self) -> None:
         """Show the command that repeats this notebook, and what that costs from nothing."""

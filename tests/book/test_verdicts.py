@@ -1,92 +1,199 @@
-import pandas as pd
+"""Claims, judged on made-up records."""
+
+import csv
+import io
+
+import numpy as np
 import pytest
-from matplotlib.figure import Figure
+import torch
 
-from rctlib.book import verdicts
-from rctlib.book.study import Study, cell
-from rctlib.runs import profiles
+from rctlib.book import fairness, notebooks, study, tables, verdicts
+from rctlib.book.claims import higher, level, value
+from rctlib.book.study import QUIET, Study
+from rctlib.runs import outcomes
+from rctlib.runs.profiles import GPU, LAPTOP, PAPER
 
-
-def rows(*accuracies, images=10_000):
-    return pd.DataFrame({"seed": range(len(accuracies)), "accuracy": accuracies, "images": images})
-
-
-@pytest.mark.parametrize(
-    ("a", "b", "verdict"),
-    [
-        (rows(0.8), rows(0.7), "reproduced"),
-        (rows(0.7), rows(0.8), "not reproduced"),
-        (rows(0.72), rows(0.7), "inconclusive at this scale"),
-        (rows(0.72, 0.72, 0.721), rows(0.7, 0.7, 0.701), "reproduced"),
-        (rows(0.6, 0.9, 0.9), rows(0.7, 0.7, 0.7), "inconclusive at this scale"),
-        (rows(0.8, images=50), rows(0.7, images=50), "inconclusive at this scale"),
-        (rows(0.7, 0.99), rows(0.7), "inconclusive at this scale"),
-        (rows(0.8), rows(float("nan")), "not run"),
-    ],
-)
-def test_orderings_allow_for_seeds_and_sampling(a, b, verdict):
-    assert verdicts.higher("", "", a, b).judged("laptop")["verdict"] == verdict
+PLAIN, VANILLA, DEEP = "pre-determined", "vanilla-co-training", "deep-co-training"
 
 
-def test_a_gap_is_over_shared_seeds_and_changes_sign_with_its_sides():
-    a, b = rows(0.5, 0.6, 0.7, 0.99), rows(0.4, 0.5, 0.6)
-    forward, backward = verdicts.gap(a, b), verdicts.gap(b, a)
-    assert (forward.size, backward.size, forward.seeds) == pytest.approx((0.1, -0.1, 3))
-    assert forward.margin == pytest.approx(backward.margin) == pytest.approx(1.96 * (0.49 / 10_000) ** 0.5, rel=1e-3)
-    assert verdicts.gap(a, b[:0]) is None
+@pytest.fixture(autouse=True)
+def nothing_shipped(store, tmp_path, monkeypatch):
+    monkeypatch.setenv("RCT_SHIPPED", str(tmp_path / "none"))
+    store.shipped = tmp_path / "none"
 
 
-def test_only_the_papers_scale_refutes_a_value_and_smoke_shows_nothing():
-    missed, met = (verdicts.within("", "", rows(value), 0.9, 1) for value in (0.8, 0.91))
-    assert [missed.judged(p)["verdict"] for p in ("laptop", "paper")] == [
-        "inconclusive at this scale",
-        "not reproduced",
-    ]
-    assert [met.judged(p)["verdict"] for p in ("laptop", "smoke")] == ["reproduced", "not run"]
+@pytest.fixture
+def finish(store):
+    def write(run, accuracy, paired=False, status="ok", **metrics):
+        if paired:
+            right = torch.arange(run.pool) < accuracy * run.pool
+            outcomes.save(store, run, {"accuracy": right})
+            accuracy = right.double().mean().item()
+        metrics |= {"accuracy": accuracy}
+        store.finish(run, {"status": status, "metrics": metrics, "curves": {}, "hardware": {"name": "a card"}})
+
+    return write
 
 
-def test_a_claim_is_counted_once_and_by_the_largest_scale_that_decides_it():
-    outcomes = {"a": (True, None), "b": (True, False), "c": (None, None)}
-    judged = [
-        verdicts.Claim("Fig. 1", name, "", 1, holds[i]).judged(profile)
-        for i, profile in enumerate(("laptop", "gpu"))
-        for name, holds in outcomes.items()
-    ]
-    judged += [verdicts.Claim("Fig. 1", name).judged("paper") for name in "add"]
-    assert (
-        verdicts.tally(judged)
-        == "Of 4 claims: 1 reproduced, 1 not reproduced, 1 inconclusive at this scale, 1 not run."
-    )
-    assert [row["claim"] for row in verdicts.once(judged)] == ["a", "", "b", "", "c", "", "d"]
+@pytest.fixture
+def label(finish):
+    def write(method, accuracies, p=LAPTOP, paired=False, **settings):
+        for seed, accuracy in enumerate(accuracies):
+            finish(p.annotator("cifar", method, seed=seed, **settings), accuracy, paired)
+
+    return write
 
 
-def test_a_larger_profile_is_drawn_as_far_as_its_parts_are_complete(store):
-    def grid(p):
-        return [cell(p.mining("uniform", epochs), 0, half=epochs // 2) for epochs in (2, 3, 4, 5)]
-
-    for entry in grid(profiles.GPU)[:3]:
-        store.finish(entry["run"], {"status": "ok", "metrics": {}, "curves": {}, "hardware": {"name": "a card"}})
-    for part, sizes in (("half", [4, 2]), (None, [4])):
-        drawn = []
-        Study(grid, "auto", False).show(lambda table, drawn=drawn: drawn.append(len(table)) or Figure(), "", part=part)
-        assert drawn == sizes
+def grid(p):
+    return [p.annotator("cifar", method, seed=seed) for method in (PLAIN, VANILLA, DEEP) for seed in p.seeds]
 
 
-def test_an_evaluation_counts_towards_its_models_seed():
-    model = profiles.SMOKE.robust("cifar", "madry", "cnn13", seed=2)
-    trained, attacked = cell(model, 5), cell(profiles.SMOKE.evaluation(model, "strong"), 5)
-    assert attacked["seed"] == trained["seed"] == 2 and attacked["priority"] == trained["priority"]
+def judge(kind=higher, scope=None, **options):
+    own = Study("test", {"profile": "laptop", "train": False, QUIET: True, **(scope or {})}, weight=0.5)
+    (row,) = own.judge(
+        kind("H5", "Fig. 5", "A beats B", own.runs(grid), **{"method": (DEEP, VANILLA)} | options)
+    ).values()
+    return row | {"wanted": {run.seed for rank, run in own.wanted if rank == study.HEADLINE}}
 
 
-def test_auto_shows_the_largest_complete_profile_and_a_larger_partial_one(store):
-    def grid(p):
-        return [cell(p.mining("uniform", epochs, depth=len(p.name)), 0) for epochs in (1, 2)]
+def test_pairing_decides_what_unpaired_records_cannot(label):
+    for paired, verdict, note in ((False, "undecided", "images unpaired"), (True, "contradicted", "")):
+        label(DEEP, [0.506] * 3, paired=paired)
+        label(VANILLA, [0.5] * 3, paired=paired)
+        assert (judge()["verdict"], judge()["note"]) == (verdict, note)
+    assert judge(level)["verdict"] == "reproduced" and judge()["estimate"] == pytest.approx(0.6, abs=0.01)
 
-    def shown_after(profile, n):
-        for entry in grid(profile)[:n]:
-            store.finish(entry["run"], {"status": "ok", "metrics": {}, "curves": {}})
-        return [view.profile.name for view in Study(grid, "auto", True).views]
 
-    assert shown_after(profiles.LAPTOP, 1) == ["laptop"]
-    assert shown_after(profiles.GPU, 1) == ["laptop", "gpu"]
-    assert shown_after(profiles.GPU, 2) == ["gpu"] and not store.planned()
+def test_an_undecided_claim_gets_three_more_seeds_once(label):
+    lead = [0.81, 0.83, 0.82, 0.82, 0.82, 0.82, 0.1]
+    label(VANILLA, [0.8] * 7)
+    assert judge()["verdict"] == "not run" and judge()["wanted"] == {0, 1, 2}
+    for count, seeds, verdict in ((3, 3, "undecided"), (5, 3, "undecided"), (7, 6, "reproduced")):
+        label(DEEP, lead[:count])
+        row = judge()
+        assert (row["seeds"], row["verdict"], row["wanted"]) == (seeds, verdict, set(range(6)))
+
+
+def test_a_claim_that_three_seeds_decide_takes_no_more(label):
+    label(DEEP, [0.85, 0.85, 0.85, 0.5, 0.5, 0.5])
+    label(VANILLA, [0.8] * 6)
+    row = judge()
+    assert (row["seeds"], row["verdict"], row["wanted"]) == (3, "reproduced", {0, 1, 2})
+
+
+def test_one_seed_borrows_its_spread_or_has_no_interval(label):
+    label(DEEP, [0.9], GPU)
+    label(VANILLA, [0.8], GPU)
+    assert (judge()["verdict"], judge()["low"]) == ("undecided", None)
+    label(DEEP, [0.7, 0.71, 0.69])
+    label(VANILLA, [0.8] * 3)
+    assert (judge()["scale"], judge()["verdict"]) == ("laptop", "contradicted")
+    row = judge(by_size=True)
+    assert (row["scale"], row["verdict"]) == ("gpu", "reproduced") and "borrowed from laptop" in row["note"]
+    assert row["high"] - row["estimate"] == pytest.approx(4.303, abs=0.05)  # t at two degrees of freedom, times 1 point
+
+
+def test_a_collapsed_run_is_no_result(label, finish):
+    label(VANILLA, [0.8])
+    finish(LAPTOP.annotator("cifar", DEEP), 0.1, status="collapsed")
+    assert judge()["verdict"] == "not run"
+
+
+@pytest.mark.parametrize(("accuracy", "verdict"), [(0.91, "reproduced"), (0.899, "undecided"), (0.8, "contradicted")])
+def test_a_value_is_judged_at_full_scale_only(accuracy, verdict, label):
+    label(DEEP, [accuracy] * 3)
+    assert judge(value, method=DEEP, bounds=(0.9, 1))["verdict"] == "needs full scale"
+    label(DEEP, [accuracy] * 3, PAPER)
+    assert judge(value, method=DEEP, bounds=(0.9, 1))["verdict"] == verdict
+
+
+def test_more_updates_earn_no_win_but_may_lose(label):
+    label(PLAIN, [0.75] * 3)
+    for accuracy, verdict in ((0.7, "contradicted"), (0.8, "undecided")):
+        label(DEEP, [accuracy] * 3)
+        row = judge(method=(DEEP, PLAIN), needs=[fairness.updates])
+        assert row["verdict"] == verdict
+    assert "4,000 and 2,000 updates" in row["note"]
+
+
+@pytest.mark.parametrize(("best", "verdict"), [(None, "undecided"), ("sums", "undecided"), ("ours", "contradicted")])
+def test_deep_co_training_is_contradicted_only_under_its_best_reading(best, verdict, label, finish):
+    label(DEEP, [0.7] * 3)
+    label(VANILLA, [0.8] * 3)
+    for name, run in list(fairness.readings())[: None if best else -1]:
+        assert run.tuning
+        finish(run, 0.9, test_accuracy=0.8 + 0.1 * (name == best))
+    assert judge(needs=[fairness.reading])["verdict"] == verdict
+
+
+@pytest.mark.parametrize(("better", "barred"), [(0.8, ("contradicted",)), (0.9, None), (0.96, ("reproduced",))])
+def test_labels_must_differ_as_the_papers_do(better, barred, finish, store):
+    pair = [LAPTOP.robust("cifar", "madry", "resnet10", label_accuracy=right) for right in (better, 0.75)]
+    for run in pair:
+        finish(run, 0.5, label_accuracy=run.label_accuracy)
+    objection = fairness.label_gap([tuple(LAPTOP.evaluation(run, "pgd-20") for run in pair)], store)
+    assert (objection and objection.verdicts) == barred
+
+
+@pytest.mark.parametrize("scope", [{"weight": "1/4"}, {"seeds": "0,1,2,3"}])
+def test_other_settings_get_measurements_but_no_verdict_or_finding(scope, label, monkeypatch):
+    label(DEEP, [0.9] * 3)
+    label(VANILLA, [0.8] * 3)
+    assert judge(scope={"weight": "1/2"})["verdict"] == judge(scope={"weight": None})["verdict"] == "reproduced"
+    row = judge(scope=scope)
+    assert row["verdict"] == "other settings" and row["estimate"] == pytest.approx(10)
+    assert row["rerun"].endswith(("-p weight 0.25", "-p seeds 0,1,2,3"))
+    monkeypatch.setattr(study, "display", pytest.fail)
+    Study("test", {"profile": "laptop", "train": False, **scope}, weight=0.5).finding(True, "Ours")
+
+
+def test_a_false_finding_stops_the_book_and_is_hidden_elsewhere(monkeypatch):
+    monkeypatch.setattr(study, "display", (shown := []).append)
+    book, own = (Study("test", {"profile": profile, "train": False}) for profile in ("auto", "laptop"))
+    own.finding(False, "false")
+    book.finding(True, "true")
+    with pytest.raises(ValueError, match="no longer show this finding of test: false"):
+        book.finding(False, "false")
+    assert [text.data for text in shown] == ["true"]
+
+
+def test_a_figure_shows_what_is_complete_and_says_what_is_not(label, store):
+    for method in (PLAIN, VANILLA, DEEP):
+        label(method, [0.8])
+    label(DEEP, [0.9], GPU)
+    own = Study("test", {"profile": "auto", "train": True})
+    runs = own.runs(grid)
+    assert list(tables.complete(runs).scale) == ["laptop"] * 3 and not store.planned()
+    assert list(tables.complete(runs, by=["method"], profiles=1).scale) == ["laptop", "laptop", "gpu"]
+    caption = own.caption(tables.complete(runs))
+    assert caption == "Profile laptop · CIFAR-10 · a card · seed 0. Runs still to do: 6 at laptop."
+
+
+def test_later_runs_are_left_to_rct_plan(store):
+    own = Study("test", {"profile": "laptop", "train": False})
+    own.runs(lambda p: [(p.mining("uniform", epochs), {"later": epochs > 1}) for epochs in (1, 2)])
+    assert [run.epochs for run in store.planned()] == [1] and [run.epochs for _, run in own.wanted] == [1, 2]
+
+
+def test_reseeding_reaches_the_labels_and_spares_the_attack():
+    def attacked(seed):
+        model = LAPTOP.tuned("cifar", "trades", "resnet10", LAPTOP.good_labels("cifar", seed=seed))
+        return LAPTOP.evaluation(model, "strong")
+
+    assert tables.reseeded(attacked(0), 4).id == attacked(4).id
+
+
+def test_the_books_claims_and_findings_on_the_shipped_records(monkeypatch):
+    monkeypatch.delenv("RCT_SHIPPED")
+    studies = notebooks.studies("auto")  # a finding that the records make false raises here
+    assert len(studies) >= 7 and all(own.as_claimed for own in studies)
+    verdicts.write_csv(verdicts.corrected([row for own in studies for row in own.claims]), out := io.StringIO())
+    rows = list(csv.DictReader(io.StringIO(out.getvalue())))
+    assert [row["id"] for row in rows if row["headline"] == "True"] == [f"H{n}" for n in range(1, 9)]
+    assert len({row["id"] for row in rows}) == len(rows)
+    for row in (row for row in rows if row["low"]):
+        assert float(row["low"]) <= float(row["estimate"]) <= float(row["high"]) and row["runs"], row["id"]
+    h8, store = rows[7], studies[0].store
+    certified = {run.id: record["metrics"].get("train_cra_1") for run, record in store.finished()}
+    queue, uniform = np.reshape([certified[run] for run in h8["runs"].split()], (-1, 2)).mean(0)
+    assert queue >= 0.999 and float(h8["estimate"]) == pytest.approx(100 * (queue - uniform), abs=0.001)
