@@ -1,7 +1,7 @@
 # ---
 # jupyter:
 #   kernelspec:
-#     display_name: Python 3
+#     display_name: Python 3 (ipykernel)
 #     language: python
 #     name: python3
 # ---
@@ -10,126 +10,113 @@
 # # How far does PGD-5 overstate robustness?
 #
 # The paper tests with steps of 0.003 inside a ball of radius 0.031. Five such steps move a pixel by 0.015 at
-# most, less than half of the radius, so the attack is still on its way when it stops. This chapter is not in
+# most, less than half of the radius, so the attack is still on its way when it stops. The *strong attack* adapts its
+# step, tries each wrong class in turn, and counts an image only if it survives them all. This chapter is not in
 # the paper: it attacks one model, the CNN13 that Madry training makes from the true labels, in several ways.
 
-# %% tags=["parameters", "hide-input"]
+# %% tags=["parameters"]
 profile = "laptop"  # smoke, laptop, gpu or paper
 train = True  # False draws what is stored, and leaves the rest for `rct work`
-seeds = None  # None takes the profile's, here and below
+seeds = None  # None takes the profile's, and seed 0 alone for the sliders
 radii = ["2/255", "4/255", "8/255", "12/255", "16/255"]
-steps = [1, 5, 20]
+steps = [1, 2, 5, 10, 20]
 
-# %% tags=["hide-input"]
-from rctlib import catalogue
-from rctlib.book import plots, verdicts
-from rctlib.book.explorers import explore, label
-from rctlib.book.study import Study, cell
-from rctlib.support.values import count, integer, listed, radius
+# %% tags=["grid", "hide-input"]
+from itertools import product
 
-seeds, radii, steps = listed("seeds", seeds, integer), listed("radii", radii, radius), listed("steps", steps, count)
+from rctlib.book import plots
+from rctlib.book.claims import higher
+from rctlib.book.explorers import LINES, RING, explore, label, panels, percent, stops
+from rctlib.book.study import Study
+from rctlib.book.tables import complete, mean
 
+import seaborn as sns
 
-def grid(p):
-    for seed in seeds or p.seeds[:1]:
-        model = p.robust("cifar", "madry", "cnn13", seed=seed)
-        yield cell(model, 46, part="protocol", method="no attack")
-        for attack in ("pgd-5", "pgd-20", "strong"):
-            yield cell(p.evaluation(model, attack), 46, part="protocol", method=attack)
-        for eps in radii:
-            for n in steps:  # a step size of 0 means the attack's own: 2.5 ε / steps
-                run = p.evaluation(model, f"pgd-{n}", eps=eps, step_size=0, images=p.strong_images)
-                yield cell(run, 46, part="sweep", eps=eps, steps=n)
-
-
-study = Study(grid, profile, train)
+study = Study("attack_strength", globals(), radii=[n / 255 for n in (2, 4, 8, 12, 16)], steps=[1, 2, 5, 10, 20])
+radii, steps = stops(study, radii, steps)
 
 # %% [markdown]
-# ## The figure
+# ## The paper's attacks
 
 
-# %% tags=["hide-input"]
-def draw(table):
-    figure, (ax,) = plots.panels(1, 1, height=1.7)
-    plots.bars(ax, table, "test accuracy at ε = 0.031")
-    return figure
+# %% tags=["grid"]
+def grid(p):
+    for seed in seeds or p.seeds:
+        yield (model := p.robust("cifar", "madry", "cnn13", seed=seed))
+        for attack in "pgd-5", "pgd-20", "strong":
+            yield p.evaluation(model, attack)
 
 
+runs = study.runs(grid)
+
+# %% [markdown]
+# Each dot is the accuracy under one test minus that under the strong attack. It lies on its
+# [95% interval](protocol.md), or is hollow if it has too few seeds for one.
+
+# %%
+shown = complete(runs)
+gaps = study.gaps(shown, "test", against="strong", by=["data"])
+figure = plots.intervals(gaps, y="test", col="data", hue="scale", xlabel="minus the strong attack, points")
 study.show(
-    draw,
-    "Bars of one model's accuracy with no attack, under the paper's PGD-5 and PGD-20, and under the strong attack.",
-    only="part == 'protocol'",
+    figure, shown, "Accuracy with no attack and under the paper's PGD, minus that under the strong attack.", gaps
 )
 
-
-# %% tags=["hide-input"]
-def claims(table):
-    at = {attack: table[table.method == attack] for attack in ("pgd-5", "pgd-20", "strong")}
-    yield verdicts.higher("Ours", "The paper's PGD-5 reads above the strong attack", at["pgd-5"], at["strong"])
-    yield verdicts.higher("Ours", "The paper's PGD-20 reads above the strong attack", at["pgd-20"], at["strong"])
-
-
-study.judge(claims, front_page=False)
+# %% tags=["claims"]
+text = "The paper's PGD-{} reads above the strong attack"
+verdicts = study.judge(
+    *(higher(f"pgd-{n}", "Ours", text.format(n), runs, test=(f"pgd-{n}", "strong")) for n in (5, 20))
+)
 
 # %% [markdown]
 # ## Explore the attack
 #
-# Here PGD takes steps of 2.5 ε ÷ steps, long enough to cross the ball. When CIFAR-10 is on the machine, the
-# figure also attacks the first test image that the shipped model gets right; the perturbation is stretched to
-# fill the range of colours.
+# Here PGD takes steps of 2.5 ε ÷ steps, long enough to cross the ball. [Another chapter](real_images.ipynb) moves ε
+# on the images themselves.
+
+
+# %% tags=["grid"]
+def sweep_grid(p):
+    for eps, n, seed in product(radii, steps, seeds or [0]):
+        model = p.robust("cifar", "madry", "cnn13", seed=seed)
+        run = p.evaluation(model, f"pgd-{n}", eps=eps, step_size=0, images=p.strong_images)
+        yield run, {"ε": label(eps), "radius": 255 * eps, "steps": str(n), "count": n}
+
+
+sweep = complete(study.runs(sweep_grid), profiles=1)
 
 # %% tags=["hide-input"]
-from rctlib.support import files
-
-sweep, shipped = study.table[study.table.part == "sweep"], study.table.run.iloc[0]
-with_data = shipped.data == "smoke" or (files.data_folder() / "cifar-10-batches-py").is_dir()
-if with_image := with_data and study.store.provides(shipped):
-    from rctlib import attacks, data, evaluate
-    from rctlib.runs.artefacts import load_model
-
-    model, (_, _, x, y) = load_model(study.store, shipped), data.load(shipped.data)
-    first = int((evaluate.predict(model, x[:64]).argmax(1) == y[:64]).byte().argmax())
-    image, truth = x[first : first + 1] / 255, y[first : first + 1]
+by_radius, by_steps = panels(2)
+sns.lineplot(sweep, x="radius", y="accuracy", hue="steps", ax=by_radius, **LINES)
+sns.lineplot(sweep, x="count", y="accuracy", hue="ε", ax=by_steps, **LINES)
+by_radius.set(xlabel="ε × 255")
+by_steps.set(xlabel="steps", xscale="log")
+for ax, places in (by_radius, sweep.radius), (by_steps, steps):
+    plots.ticks(ax, places)
+    plots.percent(ax, "accuracy under PGD")
 
 
-def frame(eps, n):
-    figure, (ax, *pictures) = plots.panels(1, 1 + with_image)
-    for other, rows in sweep.groupby("steps"):
-        curve = rows.groupby("eps").accuracy.mean()
-        style = {"color": plots.BLUE, "label": f"PGD-{n}"} if other == n else {"color": "0.8", "zorder": 1}
-        ax.plot(curve.index * 255, curve, marker="o", **style)
-    ax.axvline(eps * 255, **plots.STATED)
-    here = sweep[(sweep.steps == n) & (sweep.eps == eps)].accuracy.mean()
-    plots.percent(ax, "robust accuracy", f"PGD-{n} at {label(eps)}: {plots.number(here)}")
-    ax.set(xlabel="ε × 255", xlim=(0, 270 * max(radii)), ylim=(0, None))
-    for picture in pictures:
-        adversarial = attacks.pgd(model, image, truth, eps=eps, steps=n, seed=0)
-        before, after = (
-            catalogue.class_names(shipped.data)[evaluate.predict(model, z).argmax()] for z in (image, adversarial)
-        )
-        plots.strip(
-            picture,
-            {
-                f"clean:\n{before}": image,
-                "perturbation": 0.5 + (adversarial - image) / (2 * eps or 1),
-                f"attacked:\n{after}": adversarial,
-            },
-        )
-    return figure
+def present(eps, n):
+    here = mean(sweep, ε=label(eps), count=n)
+    by_radius.plot(255 * eps, here, **RING)
+    by_steps.plot(n, here, **RING)
+    return f"{sweep.data.iloc[0]}: PGD-{n} at {label(eps)} leaves {percent(here)}"
 
 
-explore(frame, {"ε": radii, "steps": steps}, alt="Robust accuracy against ε", caption=study.caption("part == 'sweep'"))
+alt = "Accuracy under PGD against ε, and against the number of steps"
+explore(present, [by_radius, by_steps], {"ε": radii, "steps": steps}, alt=alt, caption=study.caption(sweep))
+
+short, strong = (mean(runs, scale=sweep.scale.iloc[0], seed=0, test=test) for test in ("pgd-5", "strong"))
+five, twenty = (mean(sweep, ε="8/255", count=n) for n in (5, 20))
+study.finding(
+    short - five > 0.1 and five - twenty < 0.02,
+    f"The fault is the step and not the count. The paper's PGD-5 leaves {short:.1%} of this model's test images. With "
+    f"steps that cross the ball, five leave {five:.1%} and twenty {twenty:.1%}; the strong attack leaves {strong:.1%}.",
+)
 
 # %% [markdown]
-# ## What the stored runs show
-#
-# The paper's PGD-5 reads about half as high again as the strong attack, at both scales, so it is better taken
-# as a second measure of standard accuracy than as one of robustness. Its PGD-20 is a few points too high. The
-# fault is the step and not the count: with steps that cross the ball, five come close to twenty.
-#
 # ## Rerun it
 #
-# Add `-p NAME VALUE` for any of the parameters in the first folded cell.
+# Add `-p NAME VALUE` for any of the parameters in the first cell.
 
 # %% tags=["remove-input"]
-study.rerun("attack_strength")
+study.rerun()

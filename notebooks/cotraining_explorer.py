@@ -1,7 +1,7 @@
 # ---
 # jupyter:
 #   kernelspec:
-#     display_name: Python 3
+#     display_name: Python 3 (ipykernel)
 #     language: python
 #     name: python3
 # ---
@@ -11,113 +11,175 @@
 #
 # The paper calls λ₂ = λ₃ and ε the force that holds the two networks apart: each network must match its
 # peer's clean prediction on images made to fool that peer, ε away. Turn the force up and see whether they do
-# move apart.
+# move apart, and whether their labels gain by it. How far apart they are is their *total variation*: 0 for equal
+# predictions, and 100% for disjoint ones. The sliders start at the paper's values.
 
-# %% tags=["parameters", "hide-input"]
+# %% tags=["parameters"]
 profile = "laptop"  # smoke, laptop, gpu or paper
 train = True  # False draws what is stored, and leaves the rest for `rct work`
-seeds = None  # None takes the profile's, here and below
-lambdas = [0.1, 0.5, 2.5]  # λ₂ = λ₃
-radii = [0.005, 0.02, 0.08]
+seeds = None  # None is seed 0 alone
+lambdas = [0.02, 0.1, 0.5, 2.5, 12.5]  # λ₂ = λ₃
+radii = [0.005, 0.01, 0.02, 0.04, 0.08]
 
-# %% tags=["hide-input"]
+# %% tags=["grid", "hide-input"]
+from itertools import product
+from math import nan
+
+from rctlib.annotators import DeepCoTraining
 from rctlib.book import plots
-from rctlib.book.explorers import explore
-from rctlib.book.study import Study, cell
+from rctlib.book.explorers import LINES, RING, explore, label, panels, percent, stops, tabulate
+from rctlib.book.study import Study
+from rctlib.book.tables import complete, metrics, select
 from rctlib.runs.spec import Annotator
-from rctlib.support.values import integer, listed, number, radius
 
-seeds, lambdas, radii = (
-    listed("seeds", seeds, integer),
-    listed("lambdas", lambdas, number),
-    listed("radii", radii, radius),
+import seaborn as sns
+
+study = Study(
+    "cotraining_explorer", globals(), lambdas=[0.02, 0.1, 0.5, 2.5, 12.5], radii=[0.005, 0.01, 0.02, 0.04, 0.08]
 )
+seeds = seeds or [0]
+lambdas, radii = stops(study, lambdas, radii)
 
 
-def force(weight, eps):
-    return {"method": "deep-co-training", "lambda2": weight, "lambda3": weight, "cotrain_eps": eps}
+def by_setting(rows):
+    """One row for each λ and ε, with the mean over seeds."""
+    return rows.groupby(["λ", "ε"], sort=False)[["accuracy", "total_variation"]].mean()
 
 
-def toy(p, weight, eps):
-    return Annotator.of(**p.toy(labelled=6, pool=600, seed=(seeds or [0])[0], **force(weight, eps)))
+def readout(rows, accuracy, variation):
+    return f"{rows.data.iloc[0]}: {percent(accuracy)} of the labels right, total variation {percent(variation)}"
 
-
-def grid(p):
-    for weight in lambdas:
-        for eps in radii:
-            yield cell(toy(p, weight, eps), 37, part="toy")
-            for seed in seeds or p.seeds[:1]:
-                yield cell(
-                    p.annotator("svhn", seed=seed, **force(weight, eps)), 49, part="svhn", weight=weight, eps=eps
-                )
-
-
-study = Study(grid, profile, train)
 
 # %% [markdown]
 # ## In the plane
 #
-# The solid and the dashed line are the two networks' boundaries. In JupyterLab the sliders have more stops,
-# and a new one is trained in a few seconds.
+# Two small networks get 6 labelled points on two moons, and a pool of 600.
 
+
+# %% tags=["grid"]
+def force(weight, eps):
+    return DeepCoTraining(lambda2=weight, lambda3=weight, cotrain_eps=eps)
+
+
+def toy(p, weight, eps):
+    return Annotator.of(**p.toy(method=force(weight, eps), labelled=6, pool=600, seed=seeds[0]))
+
+
+def toy_grid(p):
+    for weight, eps in product(lambdas, radii):
+        yield toy(p, weight, eps), {"λ": weight, "ε": label(eps)}
+
+
+toys = complete(study.runs(toy_grid, "total_variation"), profiles=1)
+
+# %% [markdown]
+# The solid and the dashed line are the two networks' boundaries. The second plot has every run, with a line along λ₂
+# for each ε, and a ring on the present one. In JupyterLab the sliders have more stops, which are trained when you
+# reach them.
 
 # %% tags=["hide-input"]
+plane, tradeoff = panels(2)
+sns.lineplot(by_setting(toys), x="total_variation", y="accuracy", hue="ε", ax=tradeoff, **LINES)
+plots.percent(tradeoff, "total variation at the end", "x")
+plots.percent(tradeoff, "right labels")
+
+
 def boundaries(weight, eps):
-    figure, (ax,) = plots.panels(1, 1, height=3.4)
-    plots.plane(ax, study.compute(toy(study.profile, weight, eps)), f"λ₂ = λ₃ = {weight:g}, ε = {eps:g}", both=True)
-    return figure
+    run = toy(study.profile, weight, eps)
+    plots.plane(plane, study.compute(run), "", both=True)
+    accuracy, variation = (metrics(study.store, run).get(name, nan) for name in ("accuracy", "total_variation"))
+    tradeoff.plot(variation, accuracy, **RING)
+    return readout(toys, accuracy, variation)
 
 
-live = {"λ₂ = λ₃": [0, 1, 5], "ε": [0.04, 0.06, 0.12]}
 explore(
     boundaries,
+    [plane, tradeoff],
     {"λ₂ = λ₃": lambdas, "ε": radii},
-    live=live,
-    alt="The two networks' boundaries",
-    caption=study.caption("part == 'toy'"),
+    live={"λ₂ = λ₃": [0, 1, 5], "ε": [0.06, 0.12]},
+    alt="The two networks' boundaries, and label accuracy against total variation",
+    caption=study.caption(toys),
 )
 
 # %% [markdown]
 # ## On the SVHN sample
 #
-# On the left is pseudo-label accuracy in percent, with the chosen run framed. On the right its total
-# variation is blue, and that of the others grey.
+# Each run co-trains two of [the speedrun's](speedrun.ipynb) small networks briefly. The second plot follows every
+# run's total variation through training, with the present one in colour.
+
+
+# %% tags=["grid"]
+def grid(p):
+    for weight, eps, seed in product(lambdas, radii, seeds):
+        yield p.quick_annotator("svhn", force(weight, eps), seed=seed), {"λ": weight, "ε": label(eps)}
+
+
+runs = complete(study.runs(grid, "total_variation"), profiles=1)
+
+# %%
+sweep, curves = by_setting(runs), study.curves(runs, "update", "total_variation")
+tradeoff, course = panels(2)
+sns.lineplot(sweep, x="total_variation", y="accuracy", hue="ε", ax=tradeoff, **LINES)
+for _, curve in curves.groupby("run"):
+    course.plot(curve["update"], curve.total_variation, color="0.8", linewidth=0.8)
+
+
+def present(weight, eps):
+    here = sweep.loc[weight, label(eps)]
+    tradeoff.plot(here.total_variation, here.accuracy, **RING)
+    course.plot(select(curves, λ=weight, ε=label(eps)).groupby("update").total_variation.mean(), color=plots.RED, lw=2)
+    return readout(runs, here.accuracy, here.total_variation)
+
 
 # %% tags=["hide-input"]
-sweep = study.table[study.table.part == "svhn"]
+plots.percent(tradeoff, "total variation at the end", "x")
+plots.percent(tradeoff, "right labels")
+plots.percent(course, "total variation")
+course.set(xlabel="update", ylim=(0, None))
+alt = "Label accuracy against total variation, and total variation during training"
+explore(present, [tradeoff, course], {"λ₂ = λ₃": lambdas, "ε": radii}, alt=alt, caption=study.caption(runs))
+
+if study.as_claimed and sweep.accuracy.count():
+    (weight, eps), paper, furthest = sweep.total_variation.idxmax(), sweep.loc[0.5, "0.02"], sweep.total_variation.max()
+    study.finding(
+        True,
+        f"The runs label between {sweep.accuracy.min():.1%} and {sweep.accuracy.max():.1%} of the pool right; the "
+        f"paper's setting labels {percent(paper.accuracy)}, at a total variation of {percent(paper.total_variation)}. "
+        f"The networks end furthest apart ({furthest:.1%}) at λ₂ = λ₃ = {weight:g} and ε = {eps}, which labels "
+        f"{sweep.accuracy[weight, eps]:.1%} right. One seed cannot separate neighbouring settings.",
+    )
+
+# %% [markdown]
+# ## With the paper's network
+#
+# Nine of the settings again, with a CNN13 on the schedule of [the reproduction](total_variance.ipynb). A cell
+# has the share of right labels, and then the total variation.
 
 
-def digits(weight, eps):
-    figure, (left, right) = plots.panels(1, 2)
-    plots.heatmap(left, sweep, "eps", "weight", chosen=(eps, weight))
-    left.set(xlabel="ε", ylabel="λ₂ = λ₃", title="pseudo-label accuracy")
-    for place, rows in sweep.groupby(["weight", "eps"]):
-        style = {"color": plots.BLUE, "zorder": 3} if place == (weight, eps) else {"color": "0.8"}
-        plots.curves(
-            right, rows, "update", "total_variation", scale=rows.run.iloc[0].batch_pool / rows.run.iloc[0].pool, **style
-        )
-    plots.percent(right, "total variation")
-    right.set(xlabel="epoch", ylim=(0, None))
-    return figure
+# %% tags=["grid"]
+def cnn13s(p):
+    for weight, eps, seed in product(*stops(study, [0.1, 0.5, 2.5], [0.005, 0.02, 0.08]), seeds):
+        yield p.annotator("svhn", force(weight, eps), seed=seed), {"λ": weight, "ε": label(eps)}
 
 
-explore(
-    digits,
-    {"λ₂ = λ₃": lambdas, "ε": radii},
-    alt="Label accuracy and total variation",
-    caption=study.caption("part != 'toy'"),
+checked = complete(study.runs(cnn13s, "total_variation"), profiles=1)
+
+# %% tags=["hide-input"]
+table = by_setting(checked)
+tabulate(table[["accuracy", "total_variation"]], study.caption(checked))
+
+strongest, paper = (row for _, row in table.reindex([(2.5, "0.08"), (0.5, "0.02")]).iterrows())
+study.finding(
+    strongest.total_variation == table.total_variation.max() and abs(strongest.accuracy - paper.accuracy) < 0.01,
+    f"The strongest setting keeps the networks furthest apart ({strongest.total_variation:.1%}, against "
+    f"{paper.total_variation:.1%} at the paper's), yet labels within a point of it ({strongest.accuracy:.1%} against "
+    f"{paper.accuracy:.1%}).",
 )
 
 # %% [markdown]
-# ## What the stored runs show
-#
-# On the SVHN sample the force matters little. Eight of the nine runs label within about a point of each
-# other, which one seed cannot separate; the ninth, with a large ε and a small weight, is worse. The strongest
-# setting keeps the networks furthest apart, and labels no better than the paper's beyond noise.
-#
 # ## Rerun it
 #
-# Add `-p NAME VALUE` for any of the parameters in the first folded cell.
+# Add `-p NAME VALUE` for any of the parameters in the first cell.
 
 # %% tags=["remove-input"]
-study.rerun("cotraining_explorer")
+study.rerun()

@@ -1,7 +1,7 @@
 # ---
 # jupyter:
 #   kernelspec:
-#     display_name: Python 3
+#     display_name: Python 3 (ipykernel)
 #     language: python
 #     name: python3
 # ---
@@ -9,80 +9,106 @@
 # %% [markdown]
 # # Explore hard mining: α and the radius
 #
-# α is how fast a waiting example gains on the others. Near zero, the queue circles among the hardest examples
-# and forgets the rest. When it is large, every example comes up once an epoch, as in uniform sampling.
+# α is how fast a waiting example gains on the others in [the queue](hard_mining.ipynb). Near zero, the queue circles
+# among the hardest examples and forgets the rest. When it is large, every example comes up once an epoch, as in
+# uniform sampling.
 
-# %% tags=["parameters", "hide-input"]
+# %% tags=["parameters"]
 profile = "laptop"  # smoke, laptop, gpu or paper
 train = True  # False draws what is stored, and leaves the rest for `rct work`
-seeds = None  # None takes the profile's, here and below
-alphas = [0.01, 0.1, 1]
-epochs = None
+seeds = None  # None is seed 0 alone
+alphas = [0.01, 0.03, 0.1, 0.3, 1]
+epochs = None  # None takes the profile's, here and below
 images = None  # how many training images
 width = None
 depth = None
 
-# %% tags=["hide-input"]
-from rctlib import catalogue
+# %% tags=["grid", "hide-input"]
 from rctlib.book import plots
-from rctlib.book.explorers import explore, label
-from rctlib.book.study import Study, cell
-from rctlib.support.values import integer, listed, number
+from rctlib.book.explorers import LINES, RING, explore, label, panels, percent
+from rctlib.book.study import Study
+from rctlib.book.tables import complete, mean, select
 
-seeds, alphas = listed("seeds", seeds, integer), listed("alphas", alphas, number)
+import numpy as np
+import seaborn as sns
 
-
-def grid(p):
-    budget = p.mining_epochs[len(p.mining_epochs) // 2 - 1] if epochs is None else epochs
-    for seed in seeds or p.seeds[:1]:
-        size = {"images": images, "width": width, "depth": depth, "seed": seed}
-        yield cell(p.mining("uniform", budget, **size), 42, method="uniform")
-        for alpha in alphas:
-            yield cell(p.mining("priority", budget, alpha=alpha, **size), 42, method="priority", alpha=alpha)
-
-
-study = Study(grid, profile, train)
+study = Study(
+    "mining_explorer", globals(), alphas=[0.01, 0.03, 0.1, 0.3, 1], epochs=int, images=int, width=int, depth=int
+)
 
 # %% [markdown]
-# On the left is the share of the training set that is certified at each radius. On the right, the examples
-# are sorted by how often they were drawn.
+# ## The runs
+#
+# One run for each α, and one with uniform sampling, all with the same short budget.
+
+
+# %% tags=["grid"]
+def grid(p):
+    budget = p.mining_epochs[len(p.mining_epochs) // 2 - 1] if epochs is None else epochs
+    for seed in seeds or [0]:
+        size = {"images": images, "width": width, "depth": depth, "seed": seed}
+        yield p.mining("uniform", budget, **size), {"α": "uniform"}
+        for alpha in alphas:
+            yield p.mining("priority", budget, alpha=alpha, **size), {"α": label(alpha)}
+
+
+runs = complete(study.runs(grid, "train_cra_1"), profiles=1)
+
+# %% [markdown]
+# The first plot is the share of the training set that is certified at each radius, which no attack within that L2
+# distance can change. In the second, the examples are sorted by how often they were drawn. The dashed line is uniform
+# sampling, and the present α is bold.
+
+# %%
+certified = study.curves(runs, "radius", "train_cra", "test_cra")
+draws = study.curves(runs, "draws")
+draws["percentile"] = 2 * draws.groupby("run").cumcount()
+
+left, right = panels(2)
+plotted = [(left, certified, "radius", "train_cra"), (right, draws, "percentile", "draws")]
+for ax, points, x, y in plotted:
+    sns.lineplot(select(points, method="priority"), x=x, y=y, hue="α", ax=ax, **LINES | {"marker": None})
+    ax.plot(select(points, method="uniform").groupby(x)[y].mean(), "--", color=plots.BLACK)
 
 
 # %% tags=["hide-input"]
-def frame(alpha, r):
-    figure, (left, right) = plots.panels(1, 2)
-    rows = study.table[(study.table.method == "uniform") | (study.table.alpha == alpha)]
-    reached = []
-    for method, own in rows.groupby("method"):
-        name, colour, _ = plots.METHODS[method]
-        plots.curves(left, own, "radius", "train_cra", color=colour)
-        ranked = own.assign(curves=[c | {"rank": range(0, 101, 2)} for c in own.curves])
-        plots.curves(right, ranked, "rank", "draws", color=colour)
-        cra = own.reindex(columns=[f"train_cra_{label(r)}"]).iloc[:, 0].mean()
-        reached.append(f"{name.split()[-1 if method == 'priority' else 0]} {plots.number(cra)}")
-    left.axvline(r, **plots.STATED)
-    plots.percent(left, "training CRA", f"at {label(r)}: {', '.join(reached)}")
-    left.set_xlabel("radius")
-    right.set(
-        xlabel="percentile of examples",
-        ylabel="draws in an epoch",
-        ylim=(0, None),
-        title=f"α = {alpha:g}, {rows.run.iloc[0].epochs} epochs",
+def present(alpha, radius):
+    for ax, points, x, y in plotted:
+        ax.plot(select(points, α=label(alpha)).groupby(x)[y].mean(), color=plots.RED, linewidth=2.5)
+    there = certified[np.isclose(certified.radius, radius)]
+    queue, uniform = (
+        [mean(there, name, α=key) for name in ("train_cra", "test_cra")] for key in (label(alpha), "uniform")
     )
-    return plots.legend(figure, rows, holes=False)
+    left.plot(radius, queue[0], **RING)
+    return (
+        f"The queue certifies {percent(queue[0])} in training, {percent(queue[1])} in test\n"
+        f"Uniform sampling: {percent(uniform[0])} and {percent(uniform[1])}"
+    )
 
 
+plots.percent(left, "training images certified")
+right.set(xlabel="percentile of examples", ylabel="draws in an epoch", yscale="symlog", ylim=(0, None))
+right.set_yticks([0, 1, 2, 5, 10], [0, 1, 2, 5, 10])
 explore(
-    frame,
-    {"α": alphas, "radius": list(catalogue.RADII.values())},
-    alt="Training CRA, and how often examples are drawn",
-    caption=study.caption(),
+    present,
+    [left, right],
+    {"α": alphas, "radius": [0, 0.25, 0.5, 0.75, 1, 1.25, 1.5]},
+    alt="Certified training accuracy against the radius, and how often examples are drawn",
+    caption=f"{runs.epochs.iloc[0]} epochs. {study.caption(runs)}",
+)
+
+fitted = {key: mean(runs, "train_cra_1", α=key) for key in ("0.01", "0.1", "1", "uniform")}
+study.finding(
+    max(fitted["0.01"], fitted["1"]) < fitted["uniform"] < fitted["0.1"],
+    f"At radius 1 the queue's lead depends on α. The post's 0.1 certifies {fitted['0.1']:.1%} of the training set, "
+    f"against uniform sampling's {fitted['uniform']:.1%}; at 0.01 it is {fitted['0.01']:.1%}, and at 1, "
+    f"{fitted['1']:.1%}. Every α keeps the learning rate that the post gives for the queue.",
 )
 
 # %% [markdown]
 # ## Rerun it
 #
-# Add `-p NAME VALUE` for any of the parameters in the first folded cell.
+# Add `-p NAME VALUE` for any of the parameters in the first cell.
 
 # %% tags=["remove-input"]
-study.rerun("mining_explorer")
+study.rerun()

@@ -1,7 +1,7 @@
 # ---
 # jupyter:
 #   kernelspec:
-#     display_name: Python 3
+#     display_name: Python 3 (ipykernel)
 #     language: python
 #     name: python3
 # ---
@@ -10,123 +10,181 @@
 # # Explore TRADES: λ and ε
 #
 # TRADES asks for the right class at each image, and for the same prediction everywhere within ε of it. λ
-# weighs the second wish against the first, and ε says how far it reaches.
+# weighs the second wish against the first, and ε says how far it reaches. Every stop of a slider is a run of its own.
 
-# %% tags=["parameters", "hide-input"]
+# %% tags=["parameters"]
 profile = "laptop"  # smoke, laptop, gpu or paper
 train = True  # False draws what is stored, and leaves the rest for `rct work`
-seeds = None  # None takes the profile's, here and below
-trades_lambdas = [1, 3, 6]
-radii = ["2/255", "4/255", 0.031]  # on CIFAR-10; the last is the paper's 8/255
-toy_radii = [0.02, 0.06, 0.1]
+seeds = None  # None is seed 0 alone
+trades_lambdas = [0.3, 1, 3, 6, 12]
+radii = ["2/255", "4/255", "6/255", 0.031, "12/255"]  # on CIFAR-10; 0.031 is the paper's 8/255
+toy_radii = [0.02, 0.04, 0.06, 0.08, 0.1]
 
-# %% tags=["hide-input"]
+# %% tags=["grid", "hide-input"]
+from itertools import product
+from math import nan
+
 from rctlib.book import plots
-from rctlib.book.explorers import explore, label
-from rctlib.book.study import Study, cell
+from rctlib.book.explorers import LINES, RING, explore, label, panels, percent, stops, tabulate
+from rctlib.book.study import Study
+from rctlib.book.tables import complete, metrics
 from rctlib.runs.spec import Robust
-from rctlib.support.values import integer, listed, number, radius
+from rctlib.trainers import Trades
 
-seeds, lambdas = listed("seeds", seeds, integer), listed("trades_lambdas", trades_lambdas, number)
-radii, toy_radii = listed("radii", radii, radius), listed("toy_radii", toy_radii, radius)
+import seaborn as sns
 
-
-def toy(p, weight, eps):
-    return Robust.of(
-        **p.toy(method="trades", labelled=60, pool=0, steps=5, eps=eps, trades_lambda=weight, seed=(seeds or [0])[0])
-    )
-
-
-def grid(p):
-    for weight in lambdas:
-        for eps in toy_radii:
-            yield cell(toy(p, weight, eps), 37, part="toy")
-        for eps in radii:
-            for seed in seeds or p.seeds[:1]:
-                model = p.robust("cifar", "trades", "resnet10", eps=eps, trades_lambda=weight, seed=seed)
-                yield cell(model, 49, part="standard", weight=weight, eps=eps)
-                for attack in ("pgd-20", "strong"):
-                    yield cell(p.evaluation(model, attack), 49, part=attack, weight=weight, eps=eps)
+study = Study(
+    "trades_explorer",
+    globals(),
+    trades_lambdas=[0.3, 1, 3, 6, 12],
+    radii=[2 / 255, 4 / 255, 6 / 255, 0.031, 12 / 255],
+    toy_radii=[0.02, 0.04, 0.06, 0.08, 0.1],
+)
+seeds = seeds or [0]
+trades_lambdas, radii, toy_radii = stops(study, trades_lambdas, radii, toy_radii)
 
 
-study = Study(grid, profile, train)
+def by_setting(rows):
+    """One row for each λ and ε, with a column for each test."""
+    return rows.groupby(["λ", "ε", "test"], sort=False).accuracy.mean().unstack(sort=False)
+
 
 # %% [markdown]
 # ## In the plane
 #
-# Each box is the L∞ ball around a training point. A robust classifier keeps its boundary out of the boxes;
-# once boxes of the two classes overlap, it cannot. In JupyterLab the sliders have more stops, and a new one
-# is trained in a second or two.
+# A small network learns 60 points on two moons. Whatever its own ε, it is tested on new points at a radius of
+# 0.06, by [the strong attack](attack_strength.ipynb).
 
+
+# %% tags=["grid"]
+def toy(p, weight, eps):
+    settings = p.toy(method=Trades(trades_lambda=weight), eps=eps, labelled=60, pool=0, steps=5, seed=seeds[0])
+    model = Robust.of(**settings)
+    return model, p.evaluation(model, "strong", eps=0.06)
+
+
+def toy_grid(p):
+    for weight, eps in product(trades_lambdas, toy_radii):
+        for run in toy(p, weight, eps):
+            yield run, {"λ": weight, "ε": label(eps)}
+
+
+toys = complete(study.runs(toy_grid), profiles=1)
+
+# %% [markdown]
+# Each box is the L∞ ball around a training point. A robust classifier keeps its boundary out of the boxes;
+# once boxes of the two classes overlap, it cannot. The second plot has every run, with a line along λ for each ε,
+# and a ring on the present one. In JupyterLab the sliders have more stops, which are trained when you reach them.
 
 # %% tags=["hide-input"]
+plane, tradeoff = panels(2)
+sns.lineplot(by_setting(toys), x="standard", y="strong", hue="ε", ax=tradeoff, **LINES)
+plots.percent(tradeoff, "standard accuracy", "x")
+plots.percent(tradeoff, "robust accuracy at 0.06")
+
+
 def boundary(weight, eps):
-    figure, (ax,) = plots.panels(1, 1, height=3.4)
-    plots.plane(ax, study.compute(toy(study.profile, weight, eps)), f"λ = {weight:g}, ε = {eps:g}", boxes=eps)
-    return figure
+    model, attack = toy(study.profile, weight, eps)
+    study.compute(attack)
+    plots.plane(plane, study.stored(model), "", boxes=eps)
+    standard, robust = (metrics(study.store, run).get("accuracy", nan) for run in (model, attack))
+    tradeoff.plot(standard, robust, **RING)
+    return f"two moons: {percent(standard)} standard, {percent(robust)} robust"
 
 
-live = {"λ": [0, 0.3, 10], "ε": [0.04, 0.08, 0.12]}
 explore(
     boundary,
-    {"λ": lambdas, "ε": toy_radii},
-    live=live,
-    alt="The decision boundary and the ε-boxes",
-    caption=study.caption("part == 'toy'"),
+    [plane, tradeoff],
+    {"λ": trades_lambdas, "ε": toy_radii},
+    live={"λ": [0, 30], "ε": [0.05, 0.12]},
+    alt="The decision boundary with the ε-boxes, and robust against standard accuracy",
+    caption=study.caption(toys),
 )
 
 # %% [markdown]
 # ## On CIFAR-10
 #
-# Each point is a ResNet10 trained on the true labels with its own λ and ε. All are tested by the strong
-# attack at the same radius, 0.031.
+# Each run trains [the speedrun's](speedrun.ipynb) small network briefly on the true labels. Whatever its own ε, it
+# is tested by the strong attack at 0.031.
+
+
+# %% tags=["grid"]
+def grid(p):
+    for weight, eps, seed in product(trades_lambdas, radii, seeds):
+        model = p.quick("cifar", Trades(trades_lambda=weight), eps=eps, seed=seed)
+        for run in model, p.evaluation(model, "strong"):
+            yield run, {"λ": weight, "ε": label(eps)}
+
+
+runs = complete(study.runs(grid), profiles=1)
+sweep = by_setting(runs)
+
+# %%
+tradeoff, along = panels(2)
+sns.lineplot(sweep, x="standard", y="strong", hue="ε", ax=tradeoff, **LINES)
+sns.lineplot(sweep, x="λ", y="strong", hue="ε", ax=along, **LINES)
+
+
+def present(weight, eps):
+    here = sweep.loc[weight, label(eps)]
+    tradeoff.plot(here.standard, here.strong, **RING)
+    along.plot(weight, here.strong, **RING)
+    return f"{runs.data.iloc[0]}: {percent(here.standard)} standard, {percent(here.strong)} robust"
+
 
 # %% tags=["hide-input"]
-sweep = study.table[study.table.part != "toy"].groupby(["eps", "weight", "part"]).accuracy.mean().unstack()
+along.set_xscale("symlog", linthresh=0.3)
+plots.ticks(along, trades_lambdas)
+plots.percent(tradeoff, "standard accuracy", "x")
+for ax in tradeoff, along:
+    plots.percent(ax, "robust accuracy at 0.031")
+alt = "Robust accuracy against standard accuracy, and against λ"
+explore(present, [tradeoff, along], {"λ": trades_lambdas, "ε": radii}, alt=alt, caption=study.caption(runs))
 
-
-def tradeoff(weight, eps):
-    figure, (ax,) = plots.panels(1, 1, height=3.2)
-    for other, marker in zip(radii, "osD^v" * len(radii), strict=False):
-        ax.plot(
-            sweep.loc[other].standard,
-            sweep.loc[other].strong,
-            marker=marker,
-            color=plots.GREY,
-            label=f"ε = {label(other)}",
-        )
-    here = sweep.loc[eps, weight]
-    ax.plot(here.standard, here.strong, "o", color=plots.RED, markersize=13, markerfacecolor="none", markeredgewidth=2)
-    result = (
-        f"{plots.number(here.standard)} standard, {plots.number(here.strong)} robust"
-        if here.notna().any()
-        else "not run"
+if sweep.strong.count():
+    falls = {name: sweep.standard.groupby(other).diff().dropna() < 0 for name, other in ("λε", "ελ")}
+    (weight, eps), best = sweep.strong.idxmax(), sweep.loc[sweep.strong.idxmax()]
+    study.finding(
+        True,
+        f"Standard accuracy falls at {falls['λ'].sum()} of the {len(falls['λ'])} steps up in λ, and at "
+        f"{falls['ε'].sum()} of the {len(falls['ε'])} in ε. The highest point is λ = {weight:g}, ε = {eps}: "
+        f"{best.strong:.1%} robust at {best.standard:.1%} standard. One seed cannot separate it from its neighbours.",
     )
-    plots.percent(ax, "strong-attack accuracy", f"λ = {weight:g}, ε = {label(eps)}: {result}")
-    ax.locator_params(axis="x", steps=[1, 2, 5, 10])
-    ax.xaxis.set_major_formatter("{x:.0%}")
-    ax.set_xlabel("standard accuracy")
-    if sweep.strong.count() < 2:
-        ax.set(xlim=(0, 1), ylim=(0, 1))
-    ax.legend()
-    return figure
+
+# %% [markdown]
+# ## With the paper's network
+#
+# Nine of the settings again, with a ResNet10 on the schedule of [the reproduction](final_accuracy.ipynb). A cell
+# has the standard accuracy, and then that under the strong attack at 0.031.
 
 
-explore(
-    tradeoff, {"λ": lambdas, "ε": radii}, alt="Robust against standard accuracy", caption=study.caption("part != 'toy'")
+# %% tags=["grid"]
+def resnets(p):
+    for weight, eps, seed in product(*stops(study, [1, 3, 6], [2 / 255, 4 / 255, 0.031]), seeds):
+        model = p.robust("cifar", Trades(trades_lambda=weight), "resnet10", eps=eps, seed=seed)
+        for run in model, p.evaluation(model, "pgd-20"), p.evaluation(model, "strong"):
+            yield run, {"λ": weight, "ε": label(eps)}
+
+
+checked = complete(study.runs(resnets), profiles=1)
+
+# %% tags=["hide-input"]
+table = by_setting(checked)
+tabulate(table[["standard", "strong"]], study.caption(checked))
+
+steps = [table.standard.groupby(name).diff().dropna() for name in "λε"]
+study.finding(all((step < 0).all() for step in steps), "Every step up in λ or in ε gives up standard accuracy.")
+paper, more, half = (table.strong.get(setting, nan) for setting in [(1, "0.031"), (3, "0.031"), (3, "4/255")])
+study.finding(
+    more - paper > 0.03 and abs(half - paper) < 0.02,
+    f"The paper's λ = 1 leaves robustness unclaimed: at the full radius λ = 3 reaches {more:.1%}, against "
+    f"{paper:.1%}. λ and ε do much the same job: λ = 3 at half the radius reaches {half:.1%}.",
 )
 
 # %% [markdown]
-# ## What the stored runs show
-#
-# On CIFAR-10, each step up in λ or in ε gives up standard accuracy, and all but the last (λ from 3 to 6 at
-# the full radius) gain robust accuracy. The two do much the same job, so a model trained at half the radius
-# with λ = 3 lands near one trained at the full radius with λ = 1. The paper's λ = 1 leaves a good deal of
-# robustness unclaimed.
-#
 # ## Rerun it
 #
-# Add `-p NAME VALUE` for any of the parameters in the first folded cell.
+# Add `-p NAME VALUE` for any of the parameters in the first cell.
 
 # %% tags=["remove-input"]
-study.rerun("trades_explorer")
+study.rerun()

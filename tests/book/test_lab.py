@@ -115,11 +115,13 @@ def test_an_explorer_trains_live_and_its_source_stays_as_it_was(page, address, p
     text = notebooks.locate("trades_explorer").read_text("utf-8")
     source.write_text(text.replace("train = True", "train = False"), "utf-8")
     run_all(page, address, source)
+    page.get_by_text("From nothing").wait_for()
     page.wait_for_selector("img[alt*='λ = 3, ε = 0.06']")
     before = len(list(store.root.glob("results/*.json")))
-    page.locator(".noUi-handle").nth(1).press("ArrowRight")
-    page.wait_for_selector("img[alt*='λ = 3, ε = 0.08']")
-    assert len(list(store.root.glob("results/*.json"))) == before + 1
+    page.locator(".noUi-handle").nth(1).press("ArrowLeft")
+    page.get_by_text("Working…").wait_for()
+    page.wait_for_selector("img[alt*='λ = 3, ε = 0.05']")
+    assert len(list(store.root.glob("results/*.json"))) == before + 2  # a model and its attack
     assert page.locator(".jp-mod-error, [data-mime-type*=stderr]").count() == 0 and saving_changes_nothing(page, source)
 
 
