@@ -70,8 +70,7 @@ verdicts = study.judge(
 # %% [markdown]
 # ## Explore the attack
 #
-# Here PGD takes steps of 2.5 ε ÷ steps, long enough to cross the ball. [Another chapter](real_images.ipynb) moves ε
-# on the images themselves.
+# Here PGD takes steps of 2.5 ε ÷ steps, long enough to cross the ball.
 
 
 # %% tags=["grid"]

@@ -104,7 +104,7 @@ explore(
 # %% [markdown]
 # ## On the SVHN sample
 #
-# Each run co-trains two of [the speedrun's](speedrun.ipynb) small networks briefly. The second plot follows every
+# Each run co-trains two of the speedrun's small networks briefly. The second plot follows every
 # run's total variation through training, with the present one in colour.
 
 

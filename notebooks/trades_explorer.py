@@ -104,7 +104,7 @@ explore(
 # %% [markdown]
 # ## On CIFAR-10
 #
-# Each run trains [the speedrun's](speedrun.ipynb) small network briefly on the true labels. Whatever its own ε, it
+# Each run trains the speedrun's small network briefly on the true labels. Whatever its own ε, it
 # is tested by the strong attack at 0.031.
 
 
