@@ -24,8 +24,8 @@ lint: .venv/installed
 bench: .venv-peers/installed
 	$(PEERS)/python -m benchmarks $(JOBS)
 
-# The README's headline figure and claims are copied from the built book.
-readme: book
+# The README's headline figure and claims follow the stored runs.
+readme: .venv/installed
 	$(BIN)/python -m rctlib.book.readme
 
 .venv/installed: pyproject.toml
