@@ -18,7 +18,7 @@ FILTERS = 64
 RIDGE = 0.1
 
 
-def _features(x: Tensor) -> Tensor:
+def features(x: Tensor) -> Tensor:
     """Responses to random 5×5 filters, averaged over the whole image and over each ninth of it."""
     with seeds.seeded("judge"):
         filters = F.interpolate(torch.randn(FILTERS, 1, 3, 3), size=5, mode="bilinear")
@@ -59,8 +59,8 @@ def _worse(before: Tensor, after: Tensor) -> float:
 def mirroring_is_safe(x: Tensor, y: Tensor) -> bool:
     """Whether mirrored images are told apart about as well as the images themselves: overall, and in every class."""
     some = scores.sample(y, IMAGES, "mirror")
-    z, y = _features(x[some]), y[some]
-    plain, mirrored = (guess == y for guess in _left_out(z, F.one_hot(y), z, _features(x[some].flip(3))))
+    z, y = features(x[some]), y[some]
+    plain, mirrored = (guess == y for guess in _left_out(z, F.one_hot(y), z, features(x[some].flip(3))))
 
     def ruined(rows: Tensor, errors: float, left: float) -> bool:
         return _worse(plain[rows], mirrored[rows]) >= errors and bool(mirrored[rows].sum() <= left * plain[rows].sum())
@@ -74,9 +74,9 @@ def pool_does_harm(x: Tensor, targets: Tensor, labelled: int, pool: Tensor) -> b
     y = targets[:labelled].argmax(1)
     some = scores.sample(y, IMAGES, "pool")
     more = pool[seeds.permutation(len(pool), "pool")[: min(IMAGES, math.ceil(len(pool) * len(some) / labelled))]]
-    z, rows = _features(x[some]), torch.cat([some, more])
+    z, rows = features(x[some]), torch.cat([some, more])
     (alone,), (helped,) = (
         _left_out(z, targets[some], z),
-        _left_out(torch.cat([z, _features(x[more])]), targets[rows], z),
+        _left_out(torch.cat([z, features(x[more])]), targets[rows], z),
     )
     return _worse(alone == y[some], helped == y[some]) >= 2

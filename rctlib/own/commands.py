@@ -8,20 +8,17 @@ import torch
 from rctlib import catalogue, data, evaluate
 from rctlib.own import folders, gather, labelfile, pipeline, report, saved, scores, sources, using
 from rctlib.own.framing import Framing
-from rctlib.own.labelling import Labelling
 from rctlib.own.scores import Balanced
 from rctlib.support import files, hardware, values
 
 
-def _say(labelling: Labelling) -> None:
-    outside = " (uses outside data)" * (labelling.annotator == "pretrained")
-    print(f"Annotator: {labelling.annotator}{outside}. Accuracy on held-out labels: {labelling.accuracy.describe()}")
-
-
 def label(folder: Path, out: Path, **options: Any) -> None:
     """Write a pseudo-label for every unlabelled image."""
-    _say(pipeline.label(folder, out=out, **options))
-    print(f"Wrote {out}")
+    labelling = pipeline.label(folder, out=out, **options)
+    print(labelling.describe())
+    if first := [labelling.names[i] for i in labelling.ask[:5].tolist()]:
+        print("Most worth labelling next; move each into its class's folder and run again:", *first, sep="\n  ")
+    print(f"Wrote {out}. Its column note ranks {len(labelling.ask)} such images.")
 
 
 def _scores(clean: Balanced, robust: Balanced, eps: float) -> None:
@@ -33,7 +30,7 @@ def train(folder: Path, out: Path, labels: Path | None, **options: Any) -> None:
     """Train on a folder, with an annotator's labels or with those of a CSV file."""
     result = pipeline.train(folder, out=out, pool_labels=labels, **options)
     if result.labelling:
-        _say(result.labelling)
+        print(result.labelling.describe())
     found = result.description
     _scores(Balanced.of(found["clean"]), Balanced.of(found["robust"]), found["eps"])
     print(report.headline(found), report.advice(found)[0])

@@ -5,7 +5,7 @@ import io
 import itertools
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from rctlib.support import files, spreadsheet
@@ -65,6 +65,41 @@ def _look_up(known: dict[str, int], cell: str) -> int | None:
     return next((known[key] for key in (cell.removeprefix("'"), cell, bare, bare.casefold()) if key in known), None)
 
 
+def named(cell: str, classes: Sequence[str]) -> str:
+    """The class that a cell names, or else the cell."""
+    return cell.strip() if (number := _look_up(_matcher(classes), cell)) is None else classes[number]
+
+
+def _image(known: dict[str, int], cell: str) -> int | None:
+    return _look_up(known, cell.replace("\\", "/")) if (image := _look_up(known, cell)) is None else image
+
+
+def cells(path: Path, names: Sequence[str]) -> dict[int, dict[str, str]]:
+    """The row of each listed image, by position in `names`, as cells under their columns' names in lower case."""
+    (header, rows), images = table(path), _matcher(names)
+    titled = (dict(zip(_folded(header)[::-1], row[: len(header)][::-1], strict=True)) for row in rows.values())
+    return {image: row for row in titled if (image := _image(images, row["path"])) is not None}
+
+
+def amend(path: Path, names: Sequence[str], changes: Mapping[int, Mapping[str, str]]) -> None:
+    """Set some cells of some images, adding any row or column that they lack. All other cells stay as they are."""
+    (header, lines), images = table(path), _matcher(names)
+    rows, above, where = list(lines.values()), sum(line < 0 for line in lines), _folded(header).index("path")
+    width = max(map(len, [header, *rows]))
+    new = sorted({title for change in changes.values() for title in change} - set(_folded(header)))
+    header = header + [""] * (width - len(header)) + new
+    listed = {_image(images, row[where]) for row in rows}
+    rows += [[""] * where + [spreadsheet.guard(names[i])] for i in changes if i not in listed]
+    for row in rows:
+        if (image := _image(images, row[where])) is not None and image in changes:
+            row += [""] * (len(header) - len(row))
+            for column, title in enumerate(_folded(header)):
+                if title in changes[image]:
+                    row[column] = spreadsheet.guard(changes[image][title])
+    csv.writer(buffer := io.StringIO()).writerows([*rows[:above], header, *rows[above:]])
+    files.write(path, buffer.getvalue().encode("utf-8-sig"))
+
+
 def _rivals(header: list[str], rows: Iterable[list[str]], known: dict[str, int]) -> list[int]:
     """The columns that hold labels, by their name or by their cells, but are not called `label`."""
     found = []
@@ -86,9 +121,7 @@ def read(path: Path, names: Sequence[str], classes: Sequence[str]) -> dict[int, 
     for line, row in rows.items():
         name, where = row[header.index("path")], f"{path}, line {abs(line)}"
         given = [cell for title, cell in zip(header, row, strict=False) if title == "label" and cell.strip()]
-        if (image := _look_up(images, name)) is None:
-            image = _look_up(images, name.replace("\\", "/"))
-        numbers = [_look_up(known, cell) for cell in given]
+        image, numbers = _image(images, name), [_look_up(known, cell) for cell in given]
         if line < 0 and image is None and not set(numbers) - {None}:  # a title
             continue
         for i in rivals:

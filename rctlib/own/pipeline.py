@@ -113,12 +113,9 @@ def label(
         flip = method != "pretrained" and _mirroring(images, flip)
         settings = (method, model, backbone, flip, profile, label_updates, seed)
         with _resuming(images, model, "label", *settings):
-            labelling = label_pool(images, *settings)
+            labelling = label_pool(images, *settings, all_labels=True)
             if out is not None:
-                names = pool.names or map(str, range(len(pool)))
-                labels = [images.classes[i] for i in labelling.labels.tolist()]
-                rows = list(zip(names, labels, labelling.confidence.tolist(), strict=True))
-                saved.deliver(Path(out), lambda path: labelfile.write(path, rows))
+                saved.deliver(Path(out), labelling.write)
     return labelling
 
 
@@ -215,7 +212,7 @@ def train(
         with _resuming(images, model, eps, updates, names, given.tolist(), *settings):
             labelling = label_pool(images, *settings) if annotate else None
             soft = labelling.probabilities if labelling else torch.eye(outputs)[given]
-            usable = ~getattr(labelling, "foreign", torch.zeros(len(pool), dtype=torch.bool))
+            usable = ~labelling.foreign if labelling else torch.ones(len(pool), dtype=torch.bool)
             x, targets, harm = _examples(images, F.pad(soft, (0, outputs - soft.shape[1])), usable)
             fit = partial(trainers.speedrun, x, targets, augment=augmentation(images, mirror), balance=True, seed=seed)
             trained = fit(eps=eps, updates=updates, model=network)

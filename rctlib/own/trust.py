@@ -19,9 +19,11 @@ def calibrated(logits: Tensor, unseen: Tensor, y: Tensor) -> Tensor:
     being taken for certainty.
     """
     expected = logits.argmax(1).bincount(minlength=logits.shape[1]) + 1
-    weights, right = (expected[y] / y.bincount()[y]).sqrt(), (unseen.argmax(1) == y).float()
+    weights, right = expected[y] / y.bincount()[y], (unseen.argmax(1) == y).float()
     targets, scales = (right * len(y) + 0.5) / (len(y) + 1), torch.logspace(-3, 2, 101)
-    losses = [F.binary_cross_entropy((s * unseen).softmax(1).amax(1).clamp(max=1 - 1e-6), targets, weights) for s in scales]
+    losses = [
+        F.binary_cross_entropy((s * unseen).softmax(1).amax(1).clamp(max=1 - 1e-6), targets, weights) for s in scales
+    ]
     return (scales[torch.stack(losses).argmin()] * logits).softmax(1)
 
 

@@ -26,7 +26,7 @@ def test_from_folder_to_report(rct, tmp_path, capsys):
         Image.fromarray(x[i].permute(1, 2, 0).numpy()).save(path)
     small = ("--size", 12, "--profile", "smoke", "--annotator", "fixmatch", "--label-updates", 60)
 
-    assert "Annotator: fixmatch. Accuracy on held-out labels" in rct("label", ".", *small, cwd=tmp_path).stdout
+    assert "held-out labels, with every class counting the same" in rct("label", ".", *small, cwd=tmp_path).stdout
     rows = list(csv.DictReader((tmp_path / "labels.csv").read_text("utf-8-sig").splitlines()))
     right = [row["label"].lstrip("'") == CLASSES[y[int(row["path"][10:-4])]] for row in rows]
     assert len(rows) == 120 and sum(right) > 108
