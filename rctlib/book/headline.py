@@ -82,10 +82,13 @@ def caption(rows: Sequence[Row]) -> str:
     decided = [row for row in rows if row["verdict"] in COLOURS]
     weak = ", ".join(row["id"] for row in decided if not row["holm"])
     holm = f" These do not survive Holm’s correction: {weak}." if weak else " All verdicts survive Holm’s correction."
+    waiting = (row for row in rows if row["verdict"] not in COLOURS and row["low"] is not None)
+    barred = ", ".join(row["id"] for row in waiting if row["low"] > 0 or row["high"] < row["smallest"])
     return (
-        "Measured differences in percentage points, with 95% intervals, on an axis stretched near zero. In a fair "
-        "comparison, a claim is reproduced if its interval is above 0 and reaches 1 point (the edge of the grey band), "
-        "and contradicted if it ends below that."
+        "Measured differences in percentage points, with 95% intervals, on an axis stretched near zero. A claim is "
+        "reproduced if its interval is above 0 and reaches 1 point (the edge of the grey band), and contradicted if it "
+        "ends below that."
+        + f" Undecided only because the runs miss a condition of the protocol: {barred}." * bool(barred)
         + " A hollow dot has too few seeds for an interval." * any(r["seeds"] and r["low"] is None for r in rows)
         + holm * bool(decided)
     )

@@ -29,7 +29,7 @@ def claims() -> list[Row]:
 def table(rows: list[Row]) -> str:
     """HTML for claims, each with its figure, its runs and its command."""
     template = jinja2.Template((Path(__file__).parent / "claims.html").read_text("utf-8"), autoescape=True)
-    return template.render(rows=rows)
+    return str(template.render(rows=rows))
 
 
 def citation(config: dict[str, Any]) -> str:

@@ -70,6 +70,11 @@ def test_the_caption_names_the_verdicts_that_fall_to_holm():
     assert "Holm" not in headline.caption(rows(OPEN, UNRUN))
 
 
+def test_the_caption_explains_an_undecided_claim_whose_interval_would_decide():
+    assert "condition of the protocol: H1." in headline.caption(rows(OPEN, YES, low=1.2, high=3.1))
+    assert "condition" not in headline.caption(rows(OPEN, low=-1, high=2))
+
+
 @pytest.mark.parametrize("narrow", [False, True])
 def test_the_figure_has_every_interval_and_no_words_collide(narrow):
     claims = rows(YES, NO, OPEN, UNRUN, YES, YES, NO, YES, scale="laptop, 600 epochs with cross-entropy")
