@@ -103,8 +103,11 @@ largest[["data", "scale", "method", "pool", "seed", "accuracy"]].head()
 
 # %%
 STATED = {"cifar": {PLAIN: 0.73, DEEP: 0.90}, "svhn": {PLAIN: 0.82, DEEP: 0.92}}
+drawn = bool(largest.accuracy.count())
 style = dict(hue="scale", palette=plots.colours(largest.scale), dodge=True, jitter=False, sharex=False, height=2.8)
-figure = sns.catplot(largest, x="accuracy", y="method", col="data", col_wrap=2, formatter=plots.label, **style)
+figure = sns.catplot(
+    largest, x="accuracy", y="method", col="data", col_wrap=2, formatter=plots.label, legend=drawn, **style
+)
 plots.percent(figure.set_titles("{col_name}").set(ylabel=""), "pseudo-label accuracy", axis="x")
 for data, ax in figure.axes_dict.items():
     for stated in STATED.get(select(largest, data=data).dataset.iloc[0], {}).values():
@@ -129,7 +132,9 @@ study.show(figure, largest, "Each annotator's pseudo-label accuracy minus the pr
 sweep = select(runs, seed=seeds or [0], method=methods or list(PAPER_ANNOTATORS))
 sweep = complete(sweep[sweep.schedule != "equal updates"], by=["dataset"])
 sweep["panel"] = sweep.data + "\n" + sweep.scale
-figure = sns.relplot(sweep, x="pool", y="accuracy", col="panel", col_wrap=2, height=2.7, **plots.lines(sweep))
+figure = sns.relplot(
+    plots.drawable(sweep), x="pool", y="accuracy", col="panel", col_wrap=2, height=2.7, **plots.lines(sweep)
+)
 plots.percent(figure.set_titles("{col_name}").set(xlabel="pool size"), "pseudo-label accuracy")
 for panel, ax in figure.axes_dict.items():
     plots.ticks(ax, select(sweep, panel=panel).pool)
@@ -162,7 +167,9 @@ ways = study.runs(both_ways, "test_accuracy")
 
 # %%
 shown = complete(ways, by=["dataset"], profiles=1)
-figure = sns.relplot(shown, x="pool", y="test_accuracy", col="data", height=2.3, **plots.lines(shown, "way"))
+figure = sns.relplot(
+    plots.drawable(shown), x="pool", y="test_accuracy", col="data", height=2.3, **plots.lines(shown, "way")
+)
 plots.percent(figure.set_titles("{col_name}").set(xlabel="pool size"), "test accuracy")
 for data, ax in figure.axes_dict.items():
     plots.ticks(ax, select(shown, data=data).pool)
@@ -197,8 +204,8 @@ for dataset, name in {"cifar": "CIFAR-10", "svhn": "SVHN"}.items():
     ]:
         key = key if dataset == "cifar" else f"{key.lower()}-svhn"
         text = f"{plots.label(a).capitalize()} labels {name} better than {plots.label(b)}"
-        claims.append(higher(key, source, text, top, method=(a, b), pooled=True, **options))
-    growth = dict(size=("largest", "smallest"))
+        claims.append(higher(key, source, text, top, method=(a, b), pooled=True, figure=2, **options))
+    growth = dict(size=("largest", "smallest"), figure=3)
     text = f"{name}: deep co-training gains from a larger pool"
     claims.append(higher(f"5-{dataset}-grows", "Fig. 5", text, rows, method=DEEP, needs=[fairness.reading], **growth))
     text = f"{name}: pre-determined does not improve with the pool (test images)"
@@ -209,16 +216,16 @@ for dataset, name in {"cifar": "CIFAR-10", "svhn": "SVHN"}.items():
     claims.append(value(f"5-{dataset}-reaches", "Fig. 5", text, top, method=DEEP, bounds=least, paper=reached))
     for way in ("updates", "epochs"):
         text = f"{name}, same {way}: a larger pool raises deep co-training's test accuracy"
-        where = dict(dataset=dataset, way=f"same {way}", metric="test_accuracy")
-        claims.append(higher(f"pool-{dataset}-{way}", "Ours", text, ways, **where, **growth))
-cifar = select(runs, dataset="cifar")
+        where = dict(dataset=dataset, way=f"same {way}", metric="test_accuracy", figure=4)
+        claims.append(higher(f"pool-{dataset}-{way}", "Ours", text, ways, **growth | where))
+cifar, fair = select(runs, dataset="cifar"), fair | dict(figure=3)
 text = "CIFAR-10: deep co-training labels about 80% of the smallest pool"
 claims.append(value("5-smallest", "Fig. 5", text, cifar, method=DEEP, size="smallest", bounds=(0.78, 0.82), paper=80))
 for pool in (20_000, 30_000):
     text = f"CIFAR-10, pool of {pool:,}: vanilla co-training is level with self-training"
     claims.append(level(f"3-level-{pool // 1000}k", "Fig. 3", text, cifar, pool=pool, method=(VANILLA, SELF), **fair))
 text = "CIFAR-10, each on three times its own schedule: vanilla co-training labels better than self-training"
-claims.append(higher("3-longer", "Ours", text, longer, method=(VANILLA, SELF), **fair))
+claims.append(higher("3-longer", "Ours", text, longer, method=(VANILLA, SELF), needs=[fairness.updates]))
 verdicts = study.judge(*claims)
 
 # %% tags=["claims", "hide-input"]

@@ -133,7 +133,9 @@ curves["panel"] = curves.setting + "\n" + curves.test.map(plots.label)
 
 def against_pool(rows):
     style = plots.lines(rows, "labels") | dict(height=2.3)
-    figure = sns.relplot(rows, x="pool", y="accuracy", col="panel", col_wrap=min(3, rows.panel.nunique()), **style)
+    figure = sns.relplot(
+        plots.drawable(rows), x="pool", y="accuracy", col="panel", col_wrap=min(3, rows.panel.nunique()), **style
+    )
     plots.percent(figure.set_titles("{col_name}").set(xlabel="pool size"), "test accuracy")
     for panel, ax in figure.axes_dict.items():
         plots.ticks(ax, select(rows, panel=panel).pool)

@@ -109,7 +109,12 @@ for _, rows in runs.groupby(["dataset", "scale"]):
 
 # %%
 figure = sns.relplot(
-    shown, x="epochs", y="left", col="panel", col_wrap=min(2, shown.panel.nunique()), **plots.lines(shown)
+    plots.drawable(shown),
+    x="epochs",
+    y="left",
+    col="panel",
+    col_wrap=min(2, shown.panel.nunique()),
+    **plots.lines(shown),
 )
 for panel, ax in figure.set_titles("{col_name}").axes_dict.items():
     rows = select(shown, panel=panel)
@@ -131,7 +136,7 @@ names = {f"{split}_cra_{r}": f"{split} images, radius {r}" for split in ("train"
 cra = shown.melt(["panel", "method", "epochs", "seed"], list(names), "measure", "CRA")
 cra["panel"] += "\n" + cra.measure.map(names)
 cra = cra.sort_values("measure", key=lambda measures: measures.map(list(names).index), kind="stable")
-figure = sns.relplot(cra, x="epochs", y="CRA", col="panel", col_wrap=2, height=2.3, **plots.lines(cra))
+figure = sns.relplot(plots.drawable(cra), x="epochs", y="CRA", col="panel", col_wrap=2, height=2.3, **plots.lines(cra))
 plots.percent(figure.set_titles("{col_name}").set(xscale="log"), "CRA")
 for panel, ax in figure.axes_dict.items():
     plots.ticks(ax, select(cra, panel=panel).epochs)
@@ -160,7 +165,7 @@ noisy = study.runs(on_pseudo_labels, "wrong_draws")
 
 # %%
 draws = complete(noisy, profiles=1)
-figure = sns.relplot(draws, x="epochs", y="wrong_draws", col="data", height=2.4, **plots.lines(draws))
+figure = sns.relplot(plots.drawable(draws), x="epochs", y="wrong_draws", col="data", height=2.4, **plots.lines(draws))
 plots.percent(figure.set_titles("{col_name}").set(xscale="log"), "draws with a wrong label")
 plots.ticks(figure.ax, draws.epochs)
 study.show(figure, draws, "The share of draws that have a wrong label against epochs, with and without the queue.")
@@ -175,7 +180,7 @@ study.show(figure, draws, "The share of draws that have a wrong label against ep
 # %% tags=["claims"]
 QUEUE, UNIFORM, runs = "priority", "uniform", select(runs, dataset="cifar")
 queue_leads, uniform_leads = dict(method=(QUEUE, UNIFORM)), dict(method=(UNIFORM, QUEUE))
-wide, small = dict(metric="train_cra_1", by_size=True), dict(metric="train_cra_36/255", by_size=True)
+wide, small = dict(metric="train_cra_1", by_size=True), dict(metric="train_cra_36/255", by_size=True, figure=2)
 plain = runs.seconds.where(runs.method == UNIFORM).groupby([runs.scale, runs.epochs, runs.seed]).transform("max")
 runs["time"] = runs.seconds / plain
 timed = dict(needs=[fairness.own_clock])
@@ -206,9 +211,11 @@ claims = [
 ]
 for key, r in {"small": "36/255", "wide": "1"}.items():
     text = f"After 256 epochs uniform sampling has the higher test CRA at radius {r}"
-    claims.append(higher(f"post-test-{key}", "Post", text, late, metric=f"test_cra_{r}", by_size=True, **uniform_leads))
+    claims.append(
+        higher(f"post-test-{key}", "Post", text, late, metric=f"test_cra_{r}", by_size=True, figure=2, **uniform_leads)
+    )
 text = "The queue draws wrong labels more often than they occur"
-claims.append(higher("wrong-draws", "Ours", text, noisy, epochs=128, metric="wrong_draws", **queue_leads))
+claims.append(higher("wrong-draws", "Ours", text, noisy, epochs=128, metric="wrong_draws", figure=3, **queue_leads))
 verdicts = study.judge(*claims)
 
 # %% tags=["claims", "hide-input"]

@@ -94,7 +94,7 @@ shown[["method", "labels", "seed", "label_accuracy", "test", "accuracy"]].head()
 shown["panel"] = shown.data + ", " + shown.method.map(plots.label) + "\n" + shown.test.map(plots.label)
 style = plots.lines(shown, "labels") | dict(kind="scatter", s=40, height=2.4)
 del style["errorbar"], style["dashes"]
-figure = sns.relplot(shown, x="label_accuracy", y="accuracy", col="panel", col_wrap=3, **style)
+figure = sns.relplot(plots.drawable(shown), x="label_accuracy", y="accuracy", col="panel", col_wrap=3, **style)
 plots.percent(figure.set_titles("{col_name}"), "test accuracy")
 plots.percent(figure, "right labels in the pool", axis="x")
 study.show(figure, shown, "Standard and robust accuracy against the share of right labels, for each loss.")
@@ -160,7 +160,7 @@ study.show(figure, steps, "The oracle's lead over RST in standard and robust acc
 # %% tags=["claims"]
 four = select(runs, labels=[NOISE, "RST", GOOD, TRUE])
 fewer, better = dict(labels=(TRUE, NOISE), pooled=True), dict(labels=(GOOD, "RST"), pooled=True)
-better["needs"] = [fairness.label_gap]
+better |= dict(needs=[fairness.label_gap], figure=2)
 claims = []
 for key, source, text, options in [
     ("H1", "Fig. 1", "Fewer wrong labels give higher robust accuracy", fewer),
@@ -172,7 +172,7 @@ for key, source, text, options in [
 
 long = runs.labels.str.endswith(LONG)  # the longer annotators make a scale of their own
 pairs = runs.assign(labels=runs.labels.str.removesuffix(LONG), scale=runs.scale.mask(long, runs.scale + LONG))
-rct = dict(labels=("RCT", "RST"), test="standard", needs=[fairness.updates, fairness.label_gap])
+rct = dict(figure=2, labels=("RCT", "RST"), test="standard", needs=[fairness.updates, fairness.label_gap])
 claims.append(higher("H4", "Fig. 6", "RCT beats RST in standard accuracy", pairs, **rct))
 for loss in ("madry", "trades"):
     text = f"{plots.label(loss)}: fewer wrong labels give higher robust accuracy"
@@ -182,10 +182,10 @@ for loss in ("madry", "trades"):
 
 for step, rows in select(short, test="pgd-20").groupby("step"):
     text = f"{rows.data.iloc[0]}, {rows.setting.iloc[0]}: the oracle beats RST (PGD-20)"
-    claims.append(higher(f"oracle-{step}", "Ours", text, rows, labels=(TRUE, "RST")))
+    claims.append(higher(f"oracle-{step}", "Ours", text, rows, labels=(TRUE, "RST"), figure=3))
 for test in ("standard", "pgd-20", "strong"):
     text = f"An annotator's mistakes cost less than as many random ones ({plots.label(test)})"
-    claims.append(higher(f"noise-{test}", "Ours", text, short, step=1, test=test, labels=("RST", NOISE)))
+    claims.append(higher(f"noise-{test}", "Ours", text, short, step=1, test=test, labels=("RST", NOISE), figure=3))
 verdicts = study.judge(*claims)
 
 # %% tags=["claims", "hide-input"]

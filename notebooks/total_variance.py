@@ -98,7 +98,7 @@ curves[["data", "scale", "method", "seed", "epoch", "total_variation"]].head()
 
 # %%
 style = plots.lines(curves) | dict(markers=False, height=2.3)
-figure = sns.relplot(curves, x="epoch", y="total_variation", col="panel", col_wrap=2, **style)
+figure = sns.relplot(plots.drawable(curves), x="epoch", y="total_variation", col="panel", col_wrap=2, **style)
 plots.percent(figure.set_titles("{col_name}").set(ylim=(0, None)), "total variation")
 study.show(figure, curves, "Total variation between the two networks against epoch, for vanilla and deep co-training.")
 
@@ -186,14 +186,16 @@ for key, name, sides in [
     ("weight", "λ₂ and λ₃", ("λ₂ = λ₃ = 2.5", "λ₂ = λ₃ = 0.1")),
     ("radius", "ε", ("ε = 0.08", "ε = 0.005")),
 ]:
-    text = f"SVHN: raising {name} raises the total variation"
-    claims.append(higher(f"3.2-{key}", "Sec. 3.2", text, terms, variant=sides, needs=[fairness.reading], **tv))
+    text = f"SVHN sample: raising {name} raises the total variation"
+    claims.append(
+        higher(f"3.2-{key}", "Sec. 3.2", text, terms, variant=sides, figure=2, needs=[fairness.reading], **tv)
+    )
 for key, text, sides in [
     ("js", "with JS, deep co-training labels better than vanilla", ("deep", "vanilla")),
     ("cross-entropy", "with cross-entropy, it labels better than vanilla", ("cross-entropy", "vanilla")),
     ("forms", "cross-entropy labels better than JS", ("cross-entropy", "deep")),
 ]:
-    claims.append(higher(f"term-{key}", "Ours", f"SVHN: {text}", terms, variant=sides))
+    claims.append(higher(f"term-{key}", "Ours", f"SVHN sample: {text}", terms, variant=sides, figure=2))
 long, name = select(runs, schedule="206 epochs"), "SVHN sample, 206 epochs"
 claims += [
     higher("206-labels", "Ours", f"{name}: deep labels better than vanilla", long, method=(DEEP, VANILLA)),

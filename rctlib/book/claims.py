@@ -38,6 +38,7 @@ class Claim:
     bounds: tuple[float, float] = (0, 1)
     full: Sequence[str] = ("paper",)  # the profiles that have the source's own scale
     unit: str = "points"
+    figure: int = 1  # which of its chapter's figures shows it
 
 
 def _claim(id: str, source: str, text: str, kind: str, runs: pd.DataFrame, **where: Any) -> Claim:

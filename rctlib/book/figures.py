@@ -48,11 +48,11 @@ def _link(name: str, mime: str, content: bytes) -> str:
     return f'<a download="{html.escape(name)}" href="{address}">{name.rpartition(".")[2].upper()}</a>'
 
 
-def show(drawn: Any, alt: str, text: str, name: str, data: pd.DataFrame) -> None:
-    """Display a figure and its caption, which offers the figure as `name`.pdf and its `data` as `name`.csv."""
+def show(drawn: Any, alt: str, text: str, chapter: str, number: int, data: pd.DataFrame) -> None:
+    """Display a chapter's figure and its caption, which offers the figure as PDF and its `data` as CSV."""
     from rctlib.book import plots
 
-    figure = plots.finish(drawn)
+    figure, name = plots.finish(drawn), f"{chapter}-{number}"
     bundle = {"image/png": png(figure), "text/plain": alt}
     metadata = {"image/png": {"alt": alt, "width": round(figure.get_figwidth() * 100)}}
     figure.set_layout_engine("none")  # the PDF keeps the layout that the picture has just found
@@ -60,7 +60,7 @@ def show(drawn: Any, alt: str, text: str, name: str, data: pd.DataFrame) -> None
     table = data.map(lambda v: spreadsheet.guard(v) if isinstance(v, str) else v).to_csv(index=False)
     csv = _link(f"{name}.csv", "text/csv", table.encode("utf-8-sig"))
     if static():
-        bundle["text/html"] = picture(figure, alt, bundle["image/png"])
+        bundle["text/html"] = f'<div id="figure-{number}">{picture(figure, alt, bundle["image/png"])}</div>'
     display(bundle, raw=True, metadata=metadata)
     display(HTML(caption(text, f" Download: {csv} · {_link(f'{name}.pdf', 'application/pdf', pdf.getvalue())}")))
 

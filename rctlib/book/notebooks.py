@@ -44,6 +44,7 @@ def execute(source: Path, out: Path, parameters: Mapping[str, Any]) -> None:
     """Run `source` into `out`. A parameter that the notebook lacks is refused before it starts."""
     import jupytext
     import papermill
+    from traitlets.config import Config
 
     notebook = jupytext.read(source)
     declared = "\n".join(cell.source for cell in notebook.cells if "parameters" in cell.metadata.get("tags", ()))
@@ -69,6 +70,7 @@ def execute(source: Path, out: Path, parameters: Mapping[str, Any]) -> None:
             progress_bar=False,
             request_save_on_cell_execute=False,
             extra_arguments=quiet,
+            config=Config({"KernelManager": {"shutdown_wait_time": 120}}),  # time to checkpoint after Ctrl-C
         )
         partial_out.replace(out)
     except papermill.PapermillExecutionError as error:

@@ -63,6 +63,11 @@ def colours(names: Iterable[Any]) -> dict[Any, str]:
     return {n: METHODS[n][1] if n in METHODS else SPARE[others.index(n) % len(SPARE)] for n in distinct}
 
 
+def drawable(rows: pd.DataFrame) -> pd.DataFrame:
+    """The rows for seaborn, which refuses a column without any value but draws nothing for an infinite one."""
+    return rows.assign(**{str(name): np.inf for name in rows if rows[name].isna().all()})
+
+
 def lines(rows: pd.DataFrame, column: str = "method") -> dict[str, Any]:
     """Options for `sns.relplot`: a line for each value of `column`, in a band from its lowest seed to its highest."""
     markers = {n: METHODS[n][2] if n in METHODS else "hp<>*d"[i % 6] for i, n in enumerate(rows[column].unique())}

@@ -135,8 +135,7 @@ class Study:
 
     def show(self, figure: Any, rows: pd.DataFrame, alt: str, data: pd.DataFrame | None = None) -> None:
         """Show a Matplotlib or seaborn figure of `rows`, with their provenance. Its CSV holds `data`, or the rows."""
-        name = f"{self.name}-{next(self._figures)}"
-        figures.show(figure, alt, self.caption(rows), name, rows if data is None else data)
+        figures.show(figure, alt, self.caption(rows), self.name, next(self._figures), rows if data is None else data)
 
     def judge(self, *claims: Claim) -> dict[str, verdicts.Row]:
         """Show each claim with its verdict, and return their rows by id."""

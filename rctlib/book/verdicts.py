@@ -62,6 +62,7 @@ def row(claim: Claim, results: Sequence[Result]) -> Row:
         "smallest": None if claim.kind == "value" else 100 * intervals.DELTA,
         "unit": claim.unit,
         "paper": claim.paper,
+        "figure": claim.figure,
     }
     found |= {"seeds": 0, "scale": "", "verdict": NOT_RUN, "runs": [], "measured": "", "note": "", "also": [], "p": 1}
     if not results:
