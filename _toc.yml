@@ -19,7 +19,6 @@ parts:
       - {file: book/errata, title: Errata and departures}
   - caption: Beyond the papers
     chapters:
-      - {file: book/stronger_recipe, title: Past the bottleneck}
       - {file: book/attack_strength, title: "How weak is PGD-5?"}
   - caption: Explorers
     chapters:
