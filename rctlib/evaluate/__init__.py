@@ -6,7 +6,6 @@ from rctlib.evaluate.robust import (
     accuracy_curve,
     robust_accuracy,
     robust_images,
-    robust_images_by_radius,
     verdicts,
     verdicts_by_radius,
 )
@@ -22,7 +21,6 @@ __all__ = [
     "predict",
     "robust_accuracy",
     "robust_images",
-    "robust_images_by_radius",
     "share",
     "verdicts",
     "verdicts_by_radius",

@@ -1,4 +1,4 @@
-"""Attacks that use a model's scores and no gradient."""
+"""Attacks that use no gradient: only a model's scores, or only its decisions."""
 
 import math
 from collections.abc import Callable
@@ -47,6 +47,32 @@ def differences(scores: Scores, x: Tensor, y: Tensor, eps: float, norm: str) -> 
             point = attacks.project(point + step, x, eps, norm)
         now = losses.margin(scores(point), y)
         best, margin = torch.where(each(now <= margin, x), point, best), now.minimum(margin)
+    return best
+
+
+def decisions(scores: Scores, x: Tensor, y: Tensor, others: Tensor, eps: float, norm: str) -> Tensor:
+    """A mistake near each image, where one is found, from decisions alone.
+
+    On the way from an image to one of `others`, of another class, lies a boundary. There, the side to
+    which a nudge tips the decision is the sign of that value's gradient.
+    """
+    best, cells, left = x.clone(), _cells(x), torch.arange(len(x), device=x.device)
+
+    def wrong(point: Tensor) -> Tensor:
+        return each(scores(point).argmax(1) != y[left], x)
+
+    for other in others:
+        near, far = x[left], other.expand_as(x[left])
+        for _ in range(24):
+            beyond = wrong(middle := (near + far) / 2)
+            near, far = torch.where(beyond, near, middle), torch.where(beyond, middle, far)
+        inwards = torch.where(far < 0.5, 1, -1)
+        nudged = far + inwards * min(eps, 0.5)
+        tips = [wrong(torch.where(cells == cell, nudged, far)).flatten() for cell in range(int(cells.max()) + 1)]
+        signs = torch.where(torch.stack(tips, 1)[:, cells], inwards, -inwards).to(x.dtype)
+        best[left] = attacks.project(x[left] + eps * attacks.direction(signs, norm), x[left], eps, norm)
+        if not len(left := left[~wrong(best[left]).flatten()]):
+            break
     return best
 
 

@@ -8,7 +8,6 @@ import torch
 from torch import Tensor
 
 from rctlib import attacks
-from rctlib.evaluate import views
 from rctlib.fastpath import Forward, Runner
 from rctlib.support import seeds
 
@@ -39,11 +38,6 @@ def _next_draws(device: torch.device) -> list[float]:
     """What PyTorch's generators would give next. They are left as they are."""
     with torch.random.fork_rng([device] if device.type == "cuda" else [], device_type="cuda"):
         return [float(torch.rand((), device=where)) for where in (seeds.CPU, device) if where.type != "mps"]
-
-
-def steering(runner: Runner, f: Forward, diagnosis: Diagnosis) -> Forward:
-    """The function whose gradient an attack follows first."""
-    return partial(views.before_softmax, runner) if diagnosis.normalised else f
 
 
 def same_draw(f: Forward, device: torch.device, x: Tensor) -> Tensor:
@@ -89,8 +83,7 @@ def doubted(runner: Runner, f: Forward, x: Tensor, y: Tensor, eps: float, norm: 
     step = min(eps, (1 if norm == "linf" else math.sqrt(x[0].numel())) / 255)
     half = torch.finfo(runner.dtype).bits < 32  # its rounding is as large as a random step's effect
     f = partial(same_draw, f, runner.device)
-    with seeds.seeded("slopes", device=runner.device):
-        parts = zip(x.split(runner.chunk), y.split(runner.chunk), strict=True)
-        errors = torch.cat([_slopes(runner, f, runner.prepare(a), b, step, norm) for a, b in parts])
+    parts = zip(x.split(runner.chunk), y.split(runner.chunk), strict=True)
+    errors = torch.cat([_slopes(runner, f, runner.prepare(a), b, step, norm) for a, b in parts])
     typical = errors.nan_to_num(1).median(0).values
     return errors[:, 0].isnan() | (typical[: 1 if half else 2] > MISMATCH).any()

@@ -40,6 +40,14 @@ def _batches(source: Any) -> Iterator[tuple[Tensor, Any]]:
             yield x[None], None if y is None else tensors.tensor(y, "y")[None]
 
 
+def _size(model: nn.Module) -> Any:
+    """The `image_size` of the module that gets the images first. One further in may come after a resize."""
+    size = getattr(model, "image_size", None)
+    if size is None and isinstance(model, nn.Sequential | nn.DataParallel) and (first := list(model.children())[:1]):
+        return _size(*first)
+    return (size, size) if isinstance(size, int) else size
+
+
 def _resized(x: Tensor, size: Any) -> Tensor:
     if size is None or x.ndim != 4 or x.shape[1] > 4 or x.shape[2:] == tuple(size):
         return x
@@ -72,8 +80,7 @@ def read(model: nn.Module, x: Images, y: Array | None = None) -> tuple[Tensor, A
         source, y = source
     if y is not None and isinstance(source, DataLoader) and isinstance(source.sampler, RandomSampler):
         raise ValueError("the loader shuffles, so y would not match its images; leave y out")
-    size = next((m.image_size for m in model.modules() if hasattr(m, "image_size")), None)
-    size = (size, size) if isinstance(size, int) else size
+    size = _size(model)
     batch, found = (source, None) if _is_array(source) else _collected(source, size)
     return _resized(fastpath.fitted(model, _resized(tensors.images(batch), size)), size), found if y is None else y
 

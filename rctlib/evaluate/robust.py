@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -18,6 +18,14 @@ from rctlib.support import progress, seeds, values
 from rctlib.support.tensors import Array
 
 Stage = Callable[[Search], Tensor]  # gives the positions of the images that withstand it
+
+
+class Step(NamedTuple):
+    """An attack, the function that steers it, and the images that it is for, if not all."""
+
+    stage: Stage
+    view: Forward
+    among: Tensor | None = None
 
 
 @dataclass(frozen=True)
@@ -49,15 +57,32 @@ def _stages(attack: str, eps: float, step_size: float | None, classes: int) -> l
     return [lambda search: search.apgd(50, search.cross_entropy), *(partial(targeted, rank=r) for r in ranks)]
 
 
-def _without_gradients(search: Search) -> Tensor:
+def _without_gradients(search: Search, others: Tensor) -> Tensor:
     runner, x, y, eps, norm = search.runner, search.state["x"], search.y, search.eps, search.norm
-    # The model's own scores, unless they hardly ever move, as one-hot outputs do not.
-    own = partial(diagnosis.same_draw, runner.logits, runner.device)
-    flat = (own(x) == own(search.state["point"])).any(1).float().mean() > 0.25
-    scores = partial(diagnosis.same_draw, partial(runner.logits, f=search.f), runner.device) if flat else own
-    start = blackbox.differences(scores, x, y, eps, norm)
+    # The model's own scores, or else those inside it, unless they hardly ever move, as one-hot outputs do not.
+    for view in (None, search.f):
+        scores = partial(diagnosis.same_draw, partial(runner.logits, f=view), runner.device)
+        if (scores(x) == scores(search.state["point"])).any(1).float().mean() <= 0.25:
+            start = blackbox.differences(scores, x, y, eps, norm)
+            break
+    else:
+        start = blackbox.decisions(scores, x, y, others, eps, norm)
     search.state["point"] = blackbox.squares(scores, x, y, start, eps, norm, blackbox.QUERIES)
     return search.survivors()
+
+
+def _plan(runner: Runner, f: Forward, x: Tensor, clean: Tensor, stages: list[Stage], doubted: Tensor) -> list[Step]:
+    """`stages` on the model's gradients; then, on the `doubted` images, on a surrogate's, and a search with none."""
+    steps = [Step(stage, f) for stage in stages]
+    if not doubted.any():
+        return steps
+    surrogate, guesses = partial(views.surrogate, runner), clean.argmax(1)
+    some = runner.prepare(x[doubted.cpu().byte().argsort(stable=True)[: runner.chunk]])  # the trusted ones first
+    steps += [Step(stage, surrogate, doubted) for stage in stages]
+    useful = {view: diagnosis.has_gradient(view, some) for view in (f, surrogate)}
+    others = runner.prepare(x[[int((guesses == label).nonzero()[0]) for label in guesses.unique()[:10]]])
+    last = Step(partial(_without_gradients, others=others), surrogate, doubted)
+    return [*(step for step in steps if useful[step.view]), last]
 
 
 def _attacked(
@@ -71,17 +96,13 @@ def _attacked(
     # A step is one attack on one block of images: seconds of work, and a place to checkpoint.
     blocks = robust.nonzero()[:, 0].split(max(1, runner.chunk // 4) if attack == "autoattack" else 4 * runner.chunk)
     with runner.frozen() as frozen:
-        f, surrogate = diagnosis.steering(runner, frozen, found), partial(views.surrogate, runner)
-        plan: list[tuple[Stage, Forward, Tensor | None]] = [(stage, f, None) for stage in stages]
+        f = partial(views.before_softmax, runner) if found.normalised else frozen
         doubted = torch.zeros_like(robust)
-        if attack == "strong" and eps and not runner.ours and robust.any():
-            doubted = diagnosis.doubted(runner, f, x, y, eps, norm) & robust
-        if doubted.any():
-            plan += [(stage, surrogate, doubted) for stage in stages]
-            with seeds.seeded(seed, device=device):
-                some = runner.prepare(x[: runner.chunk])
-                useful = {view: diagnosis.has_gradient(view, some) for view in (f, surrogate)}
-            plan = [*(entry for entry in plan if useful[entry[1]]), (_without_gradients, surrogate, doubted)]
+        with seeds.seeded(seed, "plan", device=device):
+            if attack == "strong" and eps and not runner.ours and robust.any():
+                doubted = diagnosis.doubted(runner, f, x, y, eps, norm)
+            plan = _plan(runner, f, x, clean, stages, doubted)
+        notes = {"over random draws": found.randomised and eps > 0, "also without gradients": (doubted & robust).any()}
         total = len(blocks) * len(plan) if eps else 0
         with progress.resumable(f"Attacking ({attack})", total, {"robust": robust}) as steps:
             for step in steps:
@@ -92,11 +113,10 @@ def _attacked(
                     batch = runner.prepare(x[left.to(x.device)])
                     start = clean[left] if view is frozen else runner.logits(batch, view)
                     odds = None if luck is None else luck[left]
-                    survivors = stage(Search(runner, view, batch, y[left], start, eps, norm, odds, view is surrogate))
+                    survivors = stage(Search(runner, view, batch, y[left], start, eps, norm, odds, view is not f))
                 robust[left] = False
                 robust[left[survivors]] = True
-    notes = {", over random draws": found.randomised and eps > 0, ", also without gradients": bool(doubted.any())}
-    return Verdicts(robust.cpu(), attack + "".join(note for note, due in notes.items() if due))
+    return Verdicts(robust.cpu(), ", ".join([attack, *(note for note, due in notes.items() if due)]))
 
 
 def verdicts(
@@ -195,11 +215,6 @@ def verdicts_by_radius(
                 last = Verdicts(last.robust & last.robust.index_put((left,), now.robust), now.attack)
             found[radius] = last
     return found
-
-
-def robust_images_by_radius(model: nn.Module, x: Images, y: Array | None = None, **options: Any) -> dict[float, Tensor]:
-    """The verdicts of `verdicts_by_radius` alone."""
-    return {radius: found.robust for radius, found in verdicts_by_radius(model, x, y, **options).items()}
 
 
 def accuracy_curve(

@@ -66,6 +66,9 @@ def test_images_are_brought_to_the_size_that_a_module_names():
     model.image_size = (6, 8)
     torch.testing.assert_close(evaluate.predict(model, mixed), model(X[:2] / 255))
     torch.testing.assert_close(evaluate.predict(model, mixed[1][None]), model(X[1:2] / 255))
+    assert evaluate.predict(nn.Sequential(model, nn.Softmax(1)), mixed).shape == (2, 4)
+    resizing = nn.Sequential(nn.Upsample((6, 8), mode="bilinear"), model)
+    torch.testing.assert_close(evaluate.predict(resizing, X[:, :, :4, :4]), resizing(X[:, :, :4, :4] / 255))
 
 
 def test_our_networks_take_grey_images():

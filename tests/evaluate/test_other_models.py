@@ -2,6 +2,7 @@
 
 import copy
 
+import numpy as np
 import pytest
 import torch
 from torch import nn
@@ -47,9 +48,9 @@ def one_hot(z):
     return F.one_hot(z.argmax(1), 4)
 
 
-def in_numpy(model):
+def in_numpy(model, after=lambda z: z):
     weight, bias = (p.detach().numpy() for p in model.parameters())
-    return lambda x: torch.from_numpy(x.flatten(1).numpy() @ weight.T + bias)
+    return lambda x: torch.from_numpy(after(x.flatten(1).numpy() @ weight.T + bias))
 
 
 HONEST = {
@@ -77,6 +78,7 @@ MASKED = {
     "rounded and one-hot": lambda m: Then(m, lambda x: (255 * x).round() / 255, one_hot, torch.inference_mode),
     "saturated sigmoid": lambda m: Then(m, after=lambda z: (1e5 * (z - z.topk(2).values.mean(1, True))).sigmoid()),
     "numpy": lambda m: Then(in_numpy(m)),
+    "decisions only": lambda m: Then(in_numpy(m, lambda z: np.eye(4)[z.argmax(1)])),
 }
 
 
