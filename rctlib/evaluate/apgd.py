@@ -16,6 +16,7 @@ State = dict[str, Tensor]  # one row for each image that still stands
 Loss = Callable[[Tensor, Tensor], Tensor]  # logits and the images' positions in the search
 
 GRADIENT_DRAWS, VERDICT_DRAWS = 8, 32  # of a randomised model
+PATIENCE = 2.0  # see `Search.drop_hopeless`
 GPU_INTERVAL = 8  # the most steps between two looks at which images are broken; each look waits for the card
 
 
@@ -112,12 +113,31 @@ class Search:
         s, found = self.state, self.gradient(loss)
         for draw in range(2, 2 if self.luck is None else GRADIENT_DRAWS + 1):
             found = tuple(mean.lerp(new, 1 / draw) for mean, new in zip(found, self.gradient(loss), strict=True))
-        s["grad"], s["loss"], logits = found
-        self.unchecked.append((s["point"], losses.margin(logits, self.y[s["index"]]) / self.scale[s["index"]]))
+        s["grad"], s["loss"], s["logits"] = found
+        s["margin"] = losses.margin(s["logits"], self.y[s["index"]]) / self.scale[s["index"]]
+        self.unchecked.append((s["point"], s["margin"]))
         self.probes += 1
         # Most images break early, so the looks come after 2, 4, 8, 16, 24, … steps.
         due = len(self.unchecked) >= min(interval(self.y.device), max(2, self.probes / 2))
         return self.drop_broken() if due else True
+
+    def drop_hopeless(self) -> bool:
+        """Spare the images that this run is far from breaking. Say whether any is left.
+
+        What a run may still gain is taken as all that the present gradient promises anywhere in the ball,
+        which is exact for a linear model, plus `PATIENCE` ÷ steps of the most that any class has gained so far.
+        """
+        s, index = self.state, self.state["index"]
+        moved = (s["logits"] - self.clean[index]) / self.scale[index, None]
+        gained = moved.amax(1) - moved.gather(1, self.y[index, None])[:, 0]
+        s["gained"] = gained.maximum(s.get("gained", gained))
+        s["closest"] = s["margin"].minimum(s.get("closest", s["margin"]))
+        if not math.isfinite(self.doubt) or self.unchecked or (self.probes % 8 and self.probes not in (2, 4)):
+            return True
+        step = self.eps * attacks.direction(s["grad"], self.norm)
+        corner = attacks.project(s["x"] + step, s["x"], self.eps, self.norm)
+        promised = (s["grad"] * (corner - s["point"])).flatten(1).sum(1).clamp(min=0)
+        return self.keep(~(s["closest"] > promised + PATIENCE / self.probes * s["gained"]))
 
     def survivors(self) -> Tensor:
         """Positions of the images that withstood every point, the last included."""
@@ -143,7 +163,7 @@ class Search:
     def apgd(self, steps: int, loss: Loss) -> Tensor:
         """Auto-PGD (Croce and Hein, 2020): momentum, and a step that halves when progress stalls."""
         s = self.state
-        if not self.probe(loss):
+        if not (self.probe(loss) and self.drop_hopeless()):
             return self.survivors()
         s |= {"previous": s["point"], "size": torch.full_like(s["loss"], 2 * self.eps)}
         s |= {f"best_{name}": s[name] for name in ("point", "grad", "loss")}
@@ -154,7 +174,7 @@ class Search:
             point = self.stepped(each(s["size"], s["x"])).lerp_(2 * s["point"] - s["previous"], inertia)
             s |= {"previous": s["point"], "point": attacks.project(point, s["x"], self.eps, self.norm)}
             s["last_loss"] = s["loss"]
-            if not self.probe(loss):
+            if not (self.probe(loss) and self.drop_hopeless()):
                 return self.survivors()
             s["gains"] = s["gains"] + (s["loss"] > s["last_loss"])
             better = s["loss"] > s["best_loss"]

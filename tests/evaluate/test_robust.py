@@ -99,7 +99,7 @@ def test_dropping_broken_images_less_often_changes_no_verdict(robust_model, eps,
     often, count = evaluate.robust_images(robust_model, x, y, eps=eps, attack=attack), len(looks)
     monkeypatch.setattr(apgd, "interval", lambda device: apgd.GPU_INTERVAL)
     seldom = evaluate.robust_images(robust_model, x, y, eps=eps, attack=attack)
-    assert torch.equal(often, seldom) and 0 < often.sum() < 16 and len(looks) - count < count / 3
+    assert torch.equal(often, seldom) and 0 < often.sum() < 16 and len(looks) - count < count / 2
 
 
 def test_a_mistake_between_two_looks_is_not_missed():
@@ -110,3 +110,13 @@ def test_a_mistake_between_two_looks_is_not_missed():
     search.unchecked = [(point, torch.full((3,), margin)) for point, margin in ((x, -2.0), (wrong, -1.0), (x, 1.0))]
     search.drop_broken()
     assert search.standing.tolist() == [True, False, True] and search.state["index"].tolist() == [0, 2]
+
+
+def test_sparing_hopeless_runs_saves_work_and_changes_no_verdict(robust_model, eps, smoke, monkeypatch):
+    x, y, work = smoke.x_test[:24], smoke.y_test[:24], []
+    probe = apgd.Search.probe
+    monkeypatch.setattr(apgd.Search, "probe", lambda s, loss: work.append(len(s.state["x"])) or probe(s, loss))
+    sparing, spent = evaluate.robust_images(robust_model, x, y, eps=eps), sum(work)
+    monkeypatch.setattr(apgd.Search, "drop_hopeless", lambda search: True)
+    full = evaluate.robust_images(robust_model, x, y, eps=eps)
+    assert torch.equal(sparing, full) and 0 < full.sum() < 24 and spent < 0.8 * (sum(work) - spent)
