@@ -12,7 +12,6 @@ from rctlib.trainers.recipe import settings_for
 
 PAPER_STEP = 0.003  # the step of the paper's test attacks
 MUON: dict[str, Any] = {"optimiser": "muon", "lr": 0.2}
-RECIPE: dict[str, Any] = {"trades_lambda": 6, "soft": True, "labelled_share": 0.25, "average": 0.99, "keep_best": True}
 
 
 @dataclass(frozen=True)

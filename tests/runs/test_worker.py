@@ -7,13 +7,13 @@ import pytest
 import torch
 
 from rctlib import catalogue
-from rctlib.runs import artefacts, compute, listing, worker
-from rctlib.runs.profiles import RECIPE
+from rctlib.runs import artefacts, compute, listing, outcomes, worker
 from rctlib.runs.profiles import SMOKE as P
 from rctlib.runs.spec import from_json
 from rctlib.runs.store import Store
 from rctlib.support import weights
 
+EVERY_OPTION = {"trades_lambda": 6, "soft": True, "labelled_share": 0.25, "average": 0.99, "keep_best": True}
 LABELS = P.annotator("cifar", "pre-determined")
 MODEL = P.robust("cifar", "madry", "resnet10", LABELS)
 TEST = P.evaluation(MODEL, "pgd-5")
@@ -41,7 +41,7 @@ def drain(store, *specs, **options):
     "run",
     [
         *(P.annotator("cifar", method, updates=9, dropout=0.2, threshold=0.3) for method in catalogue.ANNOTATORS[1:5]),
-        P.evaluation(P.robust("cifar", "trades", "cnn13", LABELS, dropout=0.2, **RECIPE), "strong"),
+        P.evaluation(P.robust("cifar", "trades", "cnn13", LABELS, dropout=0.2, **EVERY_OPTION), "strong"),
         P.mining("priority", 20, batch_size=3, images=120),
     ],
     ids=lambda run: run.name,
@@ -133,11 +133,13 @@ def test_a_newer_format_is_set_aside(store, capsys):
     )
 
 
-def test_a_version_1_store_opens_whole(store, fixtures):
-    shutil.copytree(fixtures / "v1" / "store", store.root)
+@pytest.mark.parametrize("version", ["v1", "v2"])
+def test_a_store_of_each_format_opens_whole(store, fixtures, version):
+    shutil.copytree(fixtures / version / "store", store.root)
     specs = {record["spec"]["kind"]: from_json(record["spec"]) for record in store.records()}
     assert sorted(specs) == ["annotator", "evaluation", "mining", "robust"] and all(map(store.record, specs.values()))
     assert artefacts.load_labels(store, specs["annotator"])[1].shape == (160, 4)
+    assert all((outcomes.load(store, spec) is None) == (version == "v1") for spec in specs.values())
     again = compute.compute(specs["evaluation"], store)["metrics"]["accuracy"]
     assert again == pytest.approx(store.record(specs["evaluation"])["metrics"]["accuracy"], abs=0.05)
     (paused,) = store.planned()
