@@ -32,6 +32,8 @@ lambda3 = 0.5  # the peer's adversarial images, unlabelled
 difference = "js"  # or cross-entropy, as in Qiao et al.
 
 # %% tags=["grid", "hide-input"]
+from itertools import product
+
 from rctlib.book import fairness, plots
 from rctlib.book.claims import higher, level, value
 from rctlib.book.parameters import for_ours
@@ -48,16 +50,6 @@ study = Study(  # with the settings that the claims name
     **dict(datasets=list[str], methods=list[str], network=str, pools=list[int], svhn_pools=list[int]),
     **dict(cotrain_eps=0.02, lambda1=10, lambda2=0.5, lambda3=0.5, difference="js"),
 )
-
-# %% [markdown]
-# ## The runs
-#
-# A profile gives each annotator a schedule of its own, but a fair comparison needs equal updates. So the paper's four
-# also run for as long as co-training does, and on `laptop` for three times that. Those runs are marked `later`: this
-# notebook shows them once they are stored, and `rct plan` queues them.
-
-# %% tags=["grid"]
-settings = dict(cotrain_eps=cotrain_eps, lambda1=lambda1, lambda2=lambda2, lambda3=lambda3, difference=difference)
 best = fairness.best_reading(study.store) or "ours"  # of the readings of deep co-training, on validation images
 
 
@@ -66,6 +58,7 @@ def sizes(p, dataset):
 
 
 def schedules(p, dataset):
+    """Each schedule's name, its settings and its pools."""
     own, equal = sizes(p, dataset), p.source(dataset).cotraining_updates
     yield "", {}, own
     if dataset not in ("cifar", "svhn"):
@@ -78,16 +71,28 @@ def schedules(p, dataset):
             yield f"3× equal updates with {best}", dict(updates=3 * equal, **fairness.READINGS[best]), more
 
 
+# %% [markdown]
+# ## The runs
+#
+# A profile gives each annotator a schedule of its own, but a fair comparison needs equal updates. So the paper's four
+# also run for as long as co-training does, and on `laptop` for three times that. Those runs are marked `later`: this
+# notebook shows them once they are stored, and `rct plan` queues them.
+
+# %% tags=["grid"]
+settings = dict(cotrain_eps=cotrain_eps, lambda1=lambda1, lambda2=lambda2, lambda3=lambda3, difference=difference)
+
+
 def grid(p):
     for dataset in datasets or p.datasets():
         for schedule, length, options in schedules(p, dataset):
-            for method in PAPER_ANNOTATORS if schedule else methods or p.annotators(dataset):
-                for pool in options if methods or method in PAPER_ANNOTATORS else options[-1:]:
-                    size = {options[0]: "smallest", options[-1]: "largest"}.get(pool, "between")
-                    for seed in seeds or (p.seeds if size == "largest" else p.seeds[:1]):
-                        chosen = for_ours(method, settings) | length
-                        run = p.annotator(dataset, method, network=network, pool=pool, seed=seed, **chosen)
-                        yield run, dict(dataset=dataset, size=size, schedule=schedule, later=bool(schedule))
+            for method, pool in product(PAPER_ANNOTATORS if schedule else methods or p.annotators(dataset), options):
+                size = {options[0]: "smallest", options[-1]: "largest"}.get(pool, "between")
+                if size != "largest" and not methods and method not in PAPER_ANNOTATORS:
+                    continue
+                for seed in seeds or (p.seeds if size == "largest" else p.seeds[:1]):
+                    chosen = for_ours(method, settings) | length
+                    run = p.annotator(dataset, method, network=network, pool=pool, seed=seed, **chosen)
+                    yield run, dict(dataset=dataset, size=size, schedule=schedule, later=bool(schedule))
 
 
 runs = study.runs(grid, "test_accuracy")
@@ -103,12 +108,9 @@ largest[["data", "scale", "method", "pool", "seed", "accuracy"]].head()
 
 # %%
 STATED = {"cifar": {PLAIN: 0.73, DEEP: 0.90}, "svhn": {PLAIN: 0.82, DEEP: 0.92}}
-drawn = bool(largest.accuracy.count())
-style = dict(hue="scale", palette=plots.colours(largest.scale), dodge=True, jitter=False, sharex=False, height=2.8)
-figure = sns.catplot(
-    largest, x="accuracy", y="method", col="data", col_wrap=2, formatter=plots.label, legend=drawn, **style
-)
-plots.percent(figure.set_titles("{col_name}").set(ylabel=""), "pseudo-label accuracy", axis="x")
+style = plots.dots(largest, "scale") | dict(dodge=True, height=3.2)
+figure = sns.catplot(largest, x="accuracy", y="method", col="data", col_wrap=2, **style)
+plots.percent(figure.set(ylabel=""), "pseudo-label accuracy", axis="x")
 for data, ax in figure.axes_dict.items():
     for stated in STATED.get(select(largest, data=data).dataset.iloc[0], {}).values():
         ax.axvline(stated, color=plots.GREY, linestyle=":")
@@ -132,12 +134,10 @@ study.show(figure, largest, "Each annotator's pseudo-label accuracy minus the pr
 sweep = select(runs, seed=seeds or [0], method=methods or list(PAPER_ANNOTATORS))
 sweep = complete(sweep[sweep.schedule != "equal updates"], by=["dataset"])
 sweep["panel"] = sweep.data + "\n" + sweep.scale
-figure = sns.relplot(
-    plots.drawable(sweep), x="pool", y="accuracy", col="panel", col_wrap=2, height=2.7, **plots.lines(sweep)
-)
-plots.percent(figure.set_titles("{col_name}").set(xlabel="pool size"), "pseudo-label accuracy")
-for panel, ax in figure.axes_dict.items():
-    plots.ticks(ax, select(sweep, panel=panel).pool)
+style = plots.lines(sweep) | dict(height=2.7)
+figure = sns.relplot(plots.drawable(sweep), x="pool", y="accuracy", col="panel", col_wrap=2, **style)
+plots.percent(figure, "pseudo-label accuracy")
+plots.ticks(figure, "pool size")
 study.show(figure, sweep, "Pseudo-label accuracy against pool size, one line for each annotator.")
 
 # %% [markdown]
@@ -154,82 +154,47 @@ def both_ways(p):
     for dataset in datasets or p.datasets():
         options, equal = sizes(p, dataset), p.source(dataset).cotraining_updates
         for size, pool in {"smallest": options[0], "largest": options[-1]}.items():
-            for way, updates in {
-                "same updates": equal,
-                "same epochs": max(1, round(equal * pool / options[-1])),
-            }.items():
-                for seed in seeds or p.seeds[:1]:
-                    run = p.annotator(dataset, DEEP, network=network, pool=pool, updates=updates, seed=seed, **settings)
-                    yield run, dict(dataset=dataset, way=way, size=size)
+            updates = {"same updates": equal, "same epochs": max(1, round(equal * pool / options[-1]))}
+            for way, seed in product(updates, seeds or p.seeds[:1]):
+                chosen = settings | dict(network=network, pool=pool, updates=updates[way], seed=seed)
+                yield p.annotator(dataset, DEEP, **chosen), dict(dataset=dataset, way=way, size=size)
 
 
 ways = study.runs(both_ways, "test_accuracy")
 
 # %%
 shown = complete(ways, by=["dataset"], profiles=1)
-figure = sns.relplot(
-    plots.drawable(shown), x="pool", y="test_accuracy", col="data", height=2.3, **plots.lines(shown, "way")
-)
-plots.percent(figure.set_titles("{col_name}").set(xlabel="pool size"), "test accuracy")
-for data, ax in figure.axes_dict.items():
-    plots.ticks(ax, select(shown, data=data).pool)
+style = plots.lines(shown, "way") | dict(height=2.3)
+figure = sns.relplot(plots.drawable(shown), x="pool", y="test_accuracy", col="data", **style)
+plots.percent(figure, "test accuracy")
+plots.ticks(figure, "pool size")
 study.show(figure, shown, "Deep co-training's test accuracy against pool size, at equal updates and at equal epochs.")
 
+# %% [markdown]
+# ## The verdict
+#
+# An annotator is given no win over a rival that had fewer updates, and deep co-training no loss until
+# [every reading of it](total_variance.ipynb) has been tried. The spread between seeds is pooled over the paper's four
+# annotators.
 
-# %% tags=["grid", "hide-input"]
+# %% tags=["claims"]
+top = select(runs, dataset="cifar", size="largest", method=list(PAPER_ANNOTATORS))
+for_deep = dict(needs=[fairness.updates, fairness.reading], pooled=True, figure=2)
+text = "Deep co-training labels CIFAR-10 better than {}".format
+verdicts = study.judge(
+    higher("H5", "Fig. 5", text("pre-determined"), top, method=(DEEP, PLAIN), paper=90 - 73, **for_deep),
+    higher("H6", "Fig. 3", text("vanilla co-training"), top, method=(DEEP, VANILLA), **for_deep),
+)
+
+
+# %% tags=["claims", "hide-input"]
 def three_times(p):  # each of two rivals on three times its own schedule
     for method in (SELF, VANILLA) if p.name == "laptop" else ():
         yield p.annotator("cifar", method, updates=3 * p.annotator("cifar", method).updates), dict(later=True)
 
 
-longer = study.runs(three_times)
-
-# %% [markdown]
-# ## The verdict
-#
-# An annotator is given no win over a rival that had fewer updates. "About" means within two points. The spread
-# between seeds is pooled over the paper's four annotators.
-
-# %% tags=["claims"]
-fair, for_deep = dict(needs=[fairness.updates]), dict(needs=[fairness.updates, fairness.reading])
-claims = []
-for dataset, name in {"cifar": "CIFAR-10", "svhn": "SVHN"}.items():
-    rows = select(runs, dataset=dataset, method=list(PAPER_ANNOTATORS))
-    top, (baseline, reached) = select(rows, size="largest"), {"cifar": (73, 90), "svhn": (82, 92)}[dataset]
-    for key, source, a, b, options in [
-        ("H5", "Fig. 5", DEEP, PLAIN, for_deep | dict(paper=reached - baseline)),
-        ("H6", "Fig. 3", DEEP, VANILLA, for_deep),
-        ("3-vanilla", "Fig. 3", VANILLA, SELF, fair),
-        ("3-self", "Fig. 3", SELF, PLAIN, fair),
-    ]:
-        key = key if dataset == "cifar" else f"{key.lower()}-svhn"
-        text = f"{plots.label(a).capitalize()} labels {name} better than {plots.label(b)}"
-        claims.append(higher(key, source, text, top, method=(a, b), pooled=True, figure=2, **options))
-    growth = dict(size=("largest", "smallest"), figure=3)
-    text = f"{name}: deep co-training gains from a larger pool"
-    claims.append(higher(f"5-{dataset}-grows", "Fig. 5", text, rows, method=DEEP, needs=[fairness.reading], **growth))
-    text = f"{name}: pre-determined does not improve with the pool (test images)"
-    claims.append(level(f"5-{dataset}-flat", "Fig. 5", text, rows, method=PLAIN, metric="test_accuracy", **growth))
-    text, about = f"{name}: pre-determined labels about {baseline}%", (baseline / 100 - 0.02, baseline / 100 + 0.02)
-    claims.append(value(f"5-{dataset}-baseline", "Fig. 5", text, top, method=PLAIN, bounds=about, paper=baseline))
-    text, least = f"{name}: deep co-training reaches {reached}%", (reached / 100, 1)
-    claims.append(value(f"5-{dataset}-reaches", "Fig. 5", text, top, method=DEEP, bounds=least, paper=reached))
-    for way in ("updates", "epochs"):
-        text = f"{name}, same {way}: a larger pool raises deep co-training's test accuracy"
-        where = dict(dataset=dataset, way=f"same {way}", metric="test_accuracy", figure=4)
-        claims.append(higher(f"pool-{dataset}-{way}", "Ours", text, ways, **growth | where))
-cifar, fair = select(runs, dataset="cifar"), fair | dict(figure=3)
-text = "CIFAR-10: deep co-training labels about 80% of the smallest pool"
-claims.append(value("5-smallest", "Fig. 5", text, cifar, method=DEEP, size="smallest", bounds=(0.78, 0.82), paper=80))
-for pool in (20_000, 30_000):
-    text = f"CIFAR-10, pool of {pool:,}: vanilla co-training is level with self-training"
-    claims.append(level(f"3-level-{pool // 1000}k", "Fig. 3", text, cifar, pool=pool, method=(VANILLA, SELF), **fair))
-text = "CIFAR-10, each on three times its own schedule: vanilla co-training labels better than self-training"
-claims.append(higher("3-longer", "Ours", text, longer, method=(VANILLA, SELF), needs=[fairness.updates]))
-verdicts = study.judge(*claims)
-
-# %% tags=["claims", "hide-input"]
-wide = {m: mean(cifar, scale="gpu", size="largest", method=m) for m in (PLAIN, VANILLA, DEEP, "fixmatch")}
+longer, cifar = study.runs(three_times), select(runs, dataset="cifar")
+wide = {m: mean(cifar, scale="gpu", size="largest", seed=0, method=m) for m in (PLAIN, VANILLA, DEEP, "fixmatch")}
 study.finding(
     wide[PLAIN] > 0.75,
     "**Our baseline is stronger than the paper's.** At full width (`gpu`, one seed), with the same augmentation and "
@@ -238,9 +203,9 @@ study.finding(
 )
 study.finding(
     wide[DEEP] < 0.9 < wide["fixmatch"],
-    f"**The network is not what keeps deep co-training from 90%.** After 50 of the paper's 600 epochs it labels "
-    f"{wide[DEEP]:.1%} right, and vanilla {wide[VANILLA]:.1%}. FixMatch reaches {wide['fixmatch']:.1%} with the same "
-    "CNN13 and three times the updates (`gpu`, one seed).",
+    f"**The paper's network can label 90% right.** FixMatch reaches {wide['fixmatch']:.1%} with it. After a third of "
+    f"those updates, which is 50 of the paper's 600 epochs, deep co-training labels {wide[DEEP]:.1%} right and "
+    f"vanilla {wide[VANILLA]:.1%} (`gpu`, one seed).",
 )
 own = select(cifar, scale="laptop", size="largest", seed=0)
 lead = [100 * (mean(rows, method=VANILLA) - mean(rows, method=SELF)) for rows in (own, longer)]
@@ -262,9 +227,48 @@ study.finding(
 )
 
 # %% [markdown]
-# ## Rerun it
+# ### The other claims
 #
-# Add `-p NAME VALUE` for any of the parameters in the first cell.
+# "About" means within two points.
+
+# %% tags=["claims", "hide-input"]
+fair = dict(needs=[fairness.updates], pooled=True, figure=2)
+claims = []
+for dataset, name in {"cifar": "CIFAR-10", "svhn": "SVHN"}.items():
+    rows = select(runs, dataset=dataset, method=list(PAPER_ANNOTATORS))
+    top, (baseline, reached) = select(rows, size="largest"), {"cifar": (73, 90), "svhn": (82, 92)}[dataset]
+    orderings = [("3-vanilla", "Fig. 3", VANILLA, SELF, fair), ("3-self", "Fig. 3", SELF, PLAIN, fair)]
+    if dataset == "svhn":
+        orderings.append(("h5", "Fig. 5", DEEP, PLAIN, for_deep | dict(paper=reached - baseline)))
+        orderings.append(("h6", "Fig. 3", DEEP, VANILLA, for_deep))
+    for key, source, a, b, options in orderings:
+        text = f"{plots.label(a).capitalize()} labels {name} better than {plots.label(b)}"
+        claims.append(higher(key + "-svhn" * (dataset == "svhn"), source, text, top, method=(a, b), **options))
+    growth = dict(size=("largest", "smallest"), figure=3)
+    text = f"{name}: deep co-training gains from a larger pool"
+    claims.append(higher(f"5-{dataset}-grows", "Fig. 5", text, rows, method=DEEP, needs=[fairness.reading], **growth))
+    text = f"{name}: pre-determined does not improve with the pool (test images)"
+    claims.append(level(f"5-{dataset}-flat", "Fig. 5", text, rows, method=PLAIN, metric="test_accuracy", **growth))
+    text, about = f"{name}: pre-determined labels about {baseline}%", (baseline / 100 - 0.02, baseline / 100 + 0.02)
+    claims.append(value(f"5-{dataset}-baseline", "Fig. 5", text, top, method=PLAIN, bounds=about, paper=baseline))
+    text, least = f"{name}: deep co-training reaches {reached}%", (reached / 100, 1)
+    claims.append(value(f"5-{dataset}-reaches", "Fig. 5", text, top, method=DEEP, bounds=least, paper=reached))
+    for way in ("updates", "epochs"):
+        text = f"{name}, same {way}: a larger pool raises deep co-training's test accuracy"
+        where = dict(dataset=dataset, way=f"same {way}", metric="test_accuracy", figure=4)
+        claims.append(higher(f"pool-{dataset}-{way}", "Ours", text, ways, **growth | where))
+fair = dict(needs=[fairness.updates], figure=3)
+text = "CIFAR-10: deep co-training labels about 80% of the smallest pool"
+claims.append(value("5-smallest", "Fig. 5", text, cifar, method=DEEP, size="smallest", bounds=(0.78, 0.82), paper=80))
+for pool in (20_000, 30_000):
+    text = f"CIFAR-10, pool of {pool:,}: vanilla co-training is level with self-training"
+    claims.append(level(f"3-level-{pool // 1000}k", "Fig. 3", text, cifar, pool=pool, method=(VANILLA, SELF), **fair))
+text = "CIFAR-10, each on three times its own schedule: vanilla co-training labels better than self-training"
+claims.append(higher("3-longer", "Ours", text, longer, method=(VANILLA, SELF), needs=[fairness.updates]))
+verdicts = study.judge(*claims)
+
+# %% [markdown]
+# ## Rerun it
 
 # %% tags=["remove-input"]
 study.rerun()

@@ -57,15 +57,12 @@ runs = study.runs(grid)
 shown = complete(runs)
 gaps = study.gaps(shown, "test", against="strong", by=["data"])
 figure = plots.intervals(gaps, y="test", col="data", hue="scale", xlabel="minus the strong attack, points")
-study.show(
-    figure, shown, "Accuracy with no attack and under the paper's PGD, minus that under the strong attack.", gaps
-)
+study.show(figure, shown, "Accuracy when clean and under the paper's PGD, minus that under the strong attack.", gaps)
 
 # %% tags=["claims"]
 text = "The paper's PGD-{} reads above the strong attack"
-verdicts = study.judge(
-    *(higher(f"pgd-{n}", "Ours", text.format(n), runs, test=(f"pgd-{n}", "strong")) for n in (5, 20))
-)
+claims = [higher(f"pgd-{n}", "Ours", text.format(n), runs, test=(f"pgd-{n}", "strong")) for n in (5, 20)]
+verdicts = study.judge(*claims)
 
 # %% [markdown]
 # ## Explore the attack
@@ -87,10 +84,9 @@ sweep = complete(study.runs(sweep_grid), profiles=1)
 by_radius, by_steps = panels(2)
 sns.lineplot(sweep, x="radius", y="accuracy", hue="steps", ax=by_radius, **LINES)
 sns.lineplot(sweep, x="count", y="accuracy", hue="ε", ax=by_steps, **LINES)
-by_radius.set(xlabel="ε × 255")
-by_steps.set(xlabel="steps", xscale="log")
-for ax, places in (by_radius, sweep.radius), (by_steps, steps):
-    plots.ticks(ax, places)
+by_steps.set(xscale="log")
+for ax, title in (by_radius, "ε × 255"), (by_steps, "steps"):
+    plots.ticks(ax, title)
     plots.percent(ax, "accuracy under PGD")
 
 
@@ -102,7 +98,7 @@ def present(eps, n):
 
 
 alt = "Accuracy under PGD against ε, and against the number of steps"
-explore(present, [by_radius, by_steps], {"ε": radii, "steps": steps}, alt=alt, caption=study.caption(sweep))
+explore(present, [by_radius, by_steps], {"ε": radii, "steps": steps}, sweep, alt=alt, caption=study.caption(sweep))
 
 short, strong = (mean(runs, scale=sweep.scale.iloc[0], seed=0, test=test) for test in ("pgd-5", "strong"))
 five, twenty = (mean(sweep, ε="8/255", count=n) for n in (5, 20))
@@ -114,8 +110,6 @@ study.finding(
 
 # %% [markdown]
 # ## Rerun it
-#
-# Add `-p NAME VALUE` for any of the parameters in the first cell.
 
 # %% tags=["remove-input"]
 study.rerun()

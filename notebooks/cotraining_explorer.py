@@ -12,7 +12,8 @@
 # The paper calls λ₂ = λ₃ and ε the force that holds the two networks apart: each network must match its
 # peer's clean prediction on images made to fool that peer, ε away. Turn the force up and see whether they do
 # move apart, and whether their labels gain by it. How far apart they are is their *total variation*: 0 for equal
-# predictions, and 100% for disjoint ones. The sliders start at the paper's values.
+# predictions, and 100% for disjoint ones. Here λ stands for both weights; the paper has λ = 0.5 and
+# ε = 0.02.
 
 # %% tags=["parameters"]
 profile = "laptop"  # smoke, laptop, gpu or paper
@@ -73,7 +74,7 @@ def toy_grid(p):
 toys = complete(study.runs(toy_grid, "total_variation"), profiles=1)
 
 # %% [markdown]
-# The solid and the dashed line are the two networks' boundaries. The second plot has every run, with a line along λ₂
+# The solid and the dashed line are the two networks' boundaries. The second plot has every run, with a line along λ
 # for each ε, and a ring on the present one. In JupyterLab the sliders have more stops, which are trained when you
 # reach them.
 
@@ -95,8 +96,9 @@ def boundaries(weight, eps):
 explore(
     boundaries,
     [plane, tradeoff],
-    {"λ₂ = λ₃": lambdas, "ε": radii},
-    live={"λ₂ = λ₃": [0, 1, 5], "ε": [0.06, 0.12]},
+    {"λ": lambdas, "ε": radii},
+    toys,
+    live={"λ": [0, 1, 5], "ε": [0.06, 0.12]},
     alt="The two networks' boundaries, and label accuracy against total variation",
     caption=study.caption(toys),
 )
@@ -137,7 +139,7 @@ plots.percent(tradeoff, "right labels")
 plots.percent(course, "total variation")
 course.set(xlabel="update", ylim=(0, None))
 alt = "Label accuracy against total variation, and total variation during training"
-explore(present, [tradeoff, course], {"λ₂ = λ₃": lambdas, "ε": radii}, alt=alt, caption=study.caption(runs))
+explore(present, [tradeoff, course], {"λ": lambdas, "ε": radii}, runs, alt=alt, caption=study.caption(runs))
 
 if study.as_claimed and sweep.accuracy.count():
     (weight, eps), paper, furthest = sweep.total_variation.idxmax(), sweep.loc[0.5, "0.02"], sweep.total_variation.max()
@@ -145,7 +147,7 @@ if study.as_claimed and sweep.accuracy.count():
         True,
         f"The runs label between {sweep.accuracy.min():.1%} and {sweep.accuracy.max():.1%} of the pool right; the "
         f"paper's setting labels {percent(paper.accuracy)}, at a total variation of {percent(paper.total_variation)}. "
-        f"The networks end furthest apart ({furthest:.1%}) at λ₂ = λ₃ = {weight:g} and ε = {eps}, which labels "
+        f"The networks end furthest apart ({furthest:.1%}) at λ = {weight:g} and ε = {eps}, which labels "
         f"{sweep.accuracy[weight, eps]:.1%} right. One seed cannot separate neighbouring settings.",
     )
 
@@ -178,8 +180,6 @@ study.finding(
 
 # %% [markdown]
 # ## Rerun it
-#
-# Add `-p NAME VALUE` for any of the parameters in the first cell.
 
 # %% tags=["remove-input"]
 study.rerun()

@@ -55,6 +55,14 @@ study = Study(  # with the settings that the claims name
 for column in columns:
     choice("columns", str(column), ["1", "2", "3", "4"])
 
+
+def added(p):
+    """Each data set, loss or network that you have added gets a column."""
+    yield from ((name, "madry", "resnet10") for name in p.datasets()[2:])
+    yield from (("cifar", name, "resnet10") for name in p.losses()[2:])
+    yield from (("cifar", "madry", name) for name in p.networks()[2:])
+
+
 # %% [markdown]
 # ## The runs
 #
@@ -90,10 +98,7 @@ def compare(p, source, training, net, pool, seed, tuned):
 
 
 def grid(p):
-    added = [(name, "madry", "resnet10") for name in p.datasets()[2:]]  # whatever you have added gets a column
-    added += [("cifar", name, "resnet10") for name in p.losses()[2:]]
-    added += [("cifar", "madry", name) for name in p.networks()[2:]]
-    for column, setting in [*((column, COLUMNS[column]) for column in columns), *enumerate(added, 5)]:
+    for column, setting in [*((column, COLUMNS[column]) for column in columns), *enumerate(added(p), 5)]:
         source, training, net = (new or own for new, own in zip((dataset, loss, network), setting, strict=True))
         sizes = sorted((svhn_pools if source == "svhn" else pools) or p.source(source).pools)
         for pool, tuned in [(pool, False) for pool in sizes] + [(sizes[-1], True)] * (column in COLUMNS):
@@ -132,13 +137,10 @@ curves["panel"] = curves.setting + "\n" + curves.test.map(plots.label)
 
 
 def against_pool(rows):
-    style = plots.lines(rows, "labels") | dict(height=2.3)
-    figure = sns.relplot(
-        plots.drawable(rows), x="pool", y="accuracy", col="panel", col_wrap=min(3, rows.panel.nunique()), **style
-    )
-    plots.percent(figure.set_titles("{col_name}").set(xlabel="pool size"), "test accuracy")
-    for panel, ax in figure.axes_dict.items():
-        plots.ticks(ax, select(rows, panel=panel).pool)
+    style = plots.lines(rows, "labels") | dict(height=2.3, col_wrap=min(3, rows.panel.nunique()))
+    figure = sns.relplot(plots.drawable(rows), x="pool", y="accuracy", col="panel", **style)
+    plots.percent(figure, "test accuracy")
+    plots.ticks(figure, "pool size")
     return figure
 
 
@@ -182,7 +184,7 @@ def lead(column, test):
 paper, strong = ([lead(column, test) for column in (1, 2, 3, 4)] for test in ("pgd-20", "strong"))
 study.finding(
     min(paper[:2]) > 1 > max(map(abs, paper[2:])),
-    "**On `laptop`'s own schedule, RCT's lead in robustness shows with TRADES only.** Under PGD-20 it is "
+    "**On `laptop`'s own schedule, RCT measures ahead in robustness with TRADES only.** Under PGD-20 it is "
     f"{paper[0]:.1f} points on the SVHN sample (three seeds) and {paper[1]:.1f} on CIFAR-10 (one seed); under the "
     f"strong attack, {strong[0]:.1f} and {strong[1]:.1f}. With Madry training, PGD-20 has them within a "
     "point. These are measurements and not verdicts, because RCT's annotator had twice the updates.",
@@ -190,8 +192,6 @@ study.finding(
 
 # %% [markdown]
 # ## Rerun it
-#
-# Add `-p NAME VALUE` for any of the parameters in the first cell.
 
 # %% tags=["remove-input"]
 study.rerun()

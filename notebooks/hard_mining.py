@@ -77,7 +77,7 @@ def grid(p):
 
 runs = study.runs(grid, "train_cra_1", "train_cra_36/255", "test_cra_1", "test_cra_36/255")
 runs["left"] = ((1 - runs.train_cra_1) * runs["size"]).round()  # training images not certified at radius 1
-shown = complete(runs, by=["dataset", "epochs"])
+shown = complete(runs, by=["dataset", "epochs", "method"])
 shown = shown.assign(panel=shown.data + shown["size"].map(", {:,} images".format))
 shown[["scale", "method", "epochs", "seed", "size", "left"]].tail()
 
@@ -93,7 +93,8 @@ def fitted(rows, method, metric="train_cra_1", exactly=False):
     return math.nan if exactly and first / 2 not in share.index else first
 
 
-for _, rows in runs.groupby(["dataset", "scale"]):
+# %% tags=["grid", "hide-input"]
+for _, rows in runs.groupby(["dataset", "scale"]):  # columns that the claims read
     queue = fitted(rows, "priority", exactly=True)
     runs.loc[rows.index, "fit"] = rows.epochs == fitted(rows, "priority")
     runs.loc[rows.index, "small_fit"] = rows.epochs == fitted(rows, "priority", "train_cra_36/255")
@@ -105,42 +106,39 @@ for _, rows in runs.groupby(["dataset", "scale"]):
 # ## The figure
 #
 # How many training images are left uncertified at radius 1? The dotted line is 0.1% of them, and the arrow spans the
-# budgets at which the two samplers first get below it. A band runs from the lowest seed to the highest.
+# budgets at which the two samplers first get below it, where both are known. A band runs from the lowest seed to the
+# highest.
 
 # %%
-figure = sns.relplot(
-    plots.drawable(shown),
-    x="epochs",
-    y="left",
-    col="panel",
-    col_wrap=min(2, shown.panel.nunique()),
-    **plots.lines(shown),
-)
-for panel, ax in figure.set_titles("{col_name}").axes_dict.items():
+style = plots.lines(shown) | dict(height=3.2, col_wrap=min(2, shown.panel.nunique()))
+figure = sns.relplot(plots.drawable(shown), x="epochs", y="left", col="panel", **style)
+plots.ticks(figure.set(xscale="log", yscale="symlog", ylabel="images not certified at radius 1"), "epochs")
+for panel, ax in figure.axes_dict.items():
     rows = select(shown, panel=panel)
-    line, queue, uniform = rows["size"].max() / 1000, fitted(rows, "priority"), fitted(rows, "uniform")
-    ax.set(xscale="log", yscale="symlog", ylim=(-0.3, 2000 * line), ylabel="images not certified at radius 1")
-    plots.ticks(ax, rows.epochs)
+    queue, uniform = (fitted(rows, method, exactly=True) for method in ("priority", "uniform"))
+    line = rows["size"].max() / 1000
+    ax.set_ylim(-0.3, 2000 * line)
     ax.axhline(line, color=plots.GREY, linestyle=":")
     if uniform > queue:
         ax.annotate("", (queue, line), (uniform, line), arrowprops=dict(arrowstyle="<->", color=plots.BLACK))
         ax.text((queue * uniform) ** 0.5, 1.25 * line, f"{uniform / queue:g} times", ha="center")
-figure.figure.set_figheight(3.2 * math.ceil(shown.panel.nunique() / 2))
 study.show(figure, shown, "Training images not certified at radius 1 against epochs, with and without the queue.")
 
 # %% [markdown]
-# The post's own plot is CRA at two radii. Here it is on the training and the test images.
+# The post's own plot is CRA at two radii. Here it is on the training and the test images, at the smallest
+# and the largest size.
 
 # %%
 names = {f"{split}_cra_{r}": f"{split} images, radius {r}" for split in ("train", "test") for r in ("36/255", "1")}
-cra = shown.melt(["panel", "method", "epochs", "seed"], list(names), "measure", "CRA")
+size = shown.groupby("dataset")["size"].transform
+ends = shown[(shown["size"] == size("min")) | (shown["size"] == size("max"))]
+cra = ends.melt(["panel", "method", "epochs", "seed"], list(names), "measure", "CRA")
 cra["panel"] += "\n" + cra.measure.map(names)
 cra = cra.sort_values("measure", key=lambda measures: measures.map(list(names).index), kind="stable")
 figure = sns.relplot(plots.drawable(cra), x="epochs", y="CRA", col="panel", col_wrap=2, height=2.3, **plots.lines(cra))
-plots.percent(figure.set_titles("{col_name}").set(xscale="log"), "CRA")
-for panel, ax in figure.axes_dict.items():
-    plots.ticks(ax, select(cra, panel=panel).epochs)
-study.show(figure, shown, "Certified accuracy against epochs on training and test images, at two radii.", cra)
+plots.percent(figure.set(xscale="log"), "CRA")
+plots.ticks(figure, "epochs")
+study.show(figure, ends, "Certified accuracy against epochs on training and test images, at two radii.", cra)
 
 # %% [markdown]
 # ## Does the queue chase wrong labels?
@@ -166,21 +164,40 @@ noisy = study.runs(on_pseudo_labels, "wrong_draws")
 # %%
 draws = complete(noisy, profiles=1)
 figure = sns.relplot(plots.drawable(draws), x="epochs", y="wrong_draws", col="data", height=2.4, **plots.lines(draws))
-plots.percent(figure.set_titles("{col_name}").set(xscale="log"), "draws with a wrong label")
-plots.ticks(figure.ax, draws.epochs)
+plots.percent(figure.set(xscale="log"), "wrong draws")
+plots.ticks(figure, "epochs")
 study.show(figure, draws, "The share of draws that have a wrong label against epochs, with and without the queue.")
 
 # %% [markdown]
 # ## The verdict
-#
-# An epoch of the smallest size is 8 updates, where the post's is 196, so its 32 epochs have barely begun to learn.
-# "Almost nothing" is taken as a tenth more time at most. The runs' own clocks are too rough to decide that;
-# [the benchmark](manual/performance.md) times the queue by itself.
 
 # %% tags=["claims"]
 QUEUE, UNIFORM, runs = "priority", "uniform", select(runs, dataset="cifar")
 queue_leads, uniform_leads = dict(method=(QUEUE, UNIFORM)), dict(method=(UNIFORM, QUEUE))
 wide, small = dict(metric="train_cra_1", by_size=True), dict(metric="train_cra_36/255", by_size=True, figure=2)
+text = "When the queue first certifies 99.9% of the training set at radius 1, uniform sampling certifies less"
+verdicts = study.judge(higher("H8", "Post", text, runs, fit=True, **queue_leads, **wide))
+
+# %% tags=["claims", "hide-input"]
+for _, rows in select(shown, dataset="cifar", status="ok").groupby("scale", sort=False):
+    size, words = rows["size"].max(), []
+    for method in (QUEUE, UNIFORM):
+        own = select(rows, method=method)
+        budget = min(own.epochs.max(), fitted(rows, method))  # the longest, if it has not fitted
+        counts = [f"{size - left:,.0f}" for left in select(own, epochs=budget).left]
+        verb = "has fitted" if budget == fitted(rows, method) else "has not fitted"
+        words.append(f"{plots.label(method)} {verb} them after {budget:,.0f} epochs ({' / '.join(counts)} certified)")
+    budgets = ", ".join(f"{budget:,}" for budget in sorted(set(rows.epochs)))
+    study.finding(True, f"**On {size:,} images**, of the budgets run ({budgets}), the {'; '.join(words)}.")
+
+# %% [markdown]
+# ### The other claims
+#
+# An epoch of the smallest size is 8 updates, where the post's is 196, so its 32 epochs have barely begun to learn.
+# "Almost nothing" is taken as a tenth more time at most. The runs' own clocks are too rough to decide that;
+# [the benchmark](manual/performance.md) times the queue by itself.
+
+# %% tags=["claims", "hide-input"]
 plain = runs.seconds.where(runs.method == UNIFORM).groupby([runs.scale, runs.epochs, runs.seed]).transform("max")
 runs["time"] = runs.seconds / plain
 timed = dict(needs=[fairness.own_clock])
@@ -195,9 +212,7 @@ def ratio(metric, least, most=math.inf):
     return dict(metric=metric, bounds=(least, most), unit="times")
 
 
-text = "When the queue first certifies 99.9% of the training set at radius 1, uniform sampling certifies less"
 claims = [
-    higher("H8", "Post", text, runs, fit=True, **queue_leads, **wide),
     stated("post-256", "The queue fits radius 1 in 256 epochs", late, QUEUE, bounds=(0.999, 1), **wide),
     higher("post-more", "Post", "After 256 epochs the queue leads at radius 1", late, **queue_leads, **wide),
     stated("post-16", "Uniform sampling needs 16 times the epochs", runs, UNIFORM, paper=16, **ratio("factor", 16)),
@@ -218,22 +233,8 @@ text = "The queue draws wrong labels more often than they occur"
 claims.append(higher("wrong-draws", "Ours", text, noisy, epochs=128, metric="wrong_draws", figure=3, **queue_leads))
 verdicts = study.judge(*claims)
 
-# %% tags=["claims", "hide-input"]
-for _, rows in select(shown, dataset="cifar", status="ok").groupby("scale", sort=False):
-    size, words = rows["size"].max(), []
-    for method in (QUEUE, UNIFORM):
-        own = select(rows, method=method)
-        budget = min(own.epochs.max(), fitted(rows, method))  # the longest, if it has not fitted
-        counts = [f"{size - left:,.0f}" for left in select(own, epochs=budget).left]
-        verb = "has fitted" if budget == fitted(rows, method) else "has not fitted"
-        words.append(f"{plots.label(method)} {verb} them after {budget:,.0f} epochs ({' / '.join(counts)} certified)")
-    budgets = ", ".join(f"{budget:,}" for budget in sorted(set(rows.epochs)))
-    study.finding(True, f"**On {size:,} images**, of the budgets run ({budgets}), the {'; '.join(words)}.")
-
 # %% [markdown]
 # ## Rerun it
-#
-# Add `-p NAME VALUE` for any of the parameters in the first cell.
 
 # %% tags=["remove-input"]
 study.rerun()

@@ -107,7 +107,7 @@ study.show(figure, shown, "Heatmaps of test accuracy over pool size and label ac
 diluted = shown[shown.test != "pgd-5"].assign(pool=shown.pool.map("pool of {:,}".format))
 style = plots.lines(diluted, "pool") | dict(height=2.3)
 figure = sns.relplot(plots.drawable(diluted), x="overall", y="accuracy", col="panel", col_wrap=3, **style)
-plots.percent(figure.set_titles("{col_name}"), "test accuracy")
+plots.percent(figure, "test accuracy")
 plots.percent(figure, "right labels, overall", axis="x")
 study.show(figure, diluted, "Test accuracy against the share of right labels, with one line for each pool size.")
 
@@ -161,8 +161,6 @@ study.finding(
 
 # %% [markdown]
 # ## Rerun it
-#
-# Add `-p NAME VALUE` for any of the parameters in the first cell.
 
 # %% tags=["remove-input"]
 study.rerun()

@@ -15,8 +15,8 @@
 # That is a claim about labels, whoever made them. So this chapter trains one network on a ladder of labels, from
 # uniform noise through several annotators to the truth, and changes nothing else. For a given seed the rungs share
 # the split, the first weights and the order of the batches. The paper gives no schedule, so every rung takes the
-# one that was tuned for [the speedrun](manual/performance.md). The losses are [Madry's and TRADES](background.md), at the
-# paper's λ = 1.
+# one that was tuned for [the speedrun](manual/performance.md). The losses are [Madry's and TRADES](background.md),
+# at the paper's λ = 1.
 
 # %% tags=["parameters"]
 profile = "laptop"  # smoke, laptop, gpu or paper
@@ -45,7 +45,8 @@ study = Study("label_ladder", globals(), **named)  # with the settings that the 
 #
 # The paper's two methods are rungs: *robust self-training* (RST) takes the pre-determined annotator's labels, and
 # *robust co-training* (RCT) deep co-training's, here after equal updates. The *crowd* rungs are
-# people's labels, from CIFAR-10N {cite:p}`wei2022`. Each model is scored on clean test images
+# people's labels, from CIFAR-10N {cite:p}`wei2022`, the *good annotator* is FixMatch on the speedrun's network, and
+# the *oracle* has the truth. Each model is scored on clean test images
 # (*standard*), under the paper's PGD-20 on all of them, and under [the strong attack](manual/evaluation.md), which
 # crosses the whole ε-ball, on the first 1,000 or more. Rungs marked `later` are shown once they are stored, and
 # `rct plan` queues them.
@@ -81,7 +82,7 @@ def grid(p):
 
 runs = study.runs(grid, "label_accuracy")
 runs["label_accuracy"] = runs.groupby("model").label_accuracy.transform("max")  # an evaluation takes its model's
-shown = complete(runs, by=["method", "labels"])
+shown = complete(runs, by=["method", "labels", "test"])
 shown = select(shown, profile=shown.profile.mode()[0])  # the profile that has the most of the ladder
 shown[["method", "labels", "seed", "label_accuracy", "test", "accuracy"]].head()
 
@@ -92,10 +93,9 @@ shown[["method", "labels", "seed", "label_accuracy", "test", "accuracy"]].head()
 
 # %%
 shown["panel"] = shown.data + ", " + shown.method.map(plots.label) + "\n" + shown.test.map(plots.label)
-style = plots.lines(shown, "labels") | dict(kind="scatter", s=40, height=2.4)
-del style["errorbar"], style["dashes"]
+style = plots.marks(shown, "labels") | dict(s=40, height=2.4)
 figure = sns.relplot(plots.drawable(shown), x="label_accuracy", y="accuracy", col="panel", col_wrap=3, **style)
-plots.percent(figure.set_titles("{col_name}"), "test accuracy")
+plots.percent(figure, "test accuracy")
 plots.percent(figure, "right labels in the pool", axis="x")
 study.show(figure, shown, "Standard and robust accuracy against the share of right labels, for each loss.")
 
@@ -109,6 +109,18 @@ gaps["panel"] = gaps.data + "\n" + gaps.test.map(plots.label)
 figure = plots.intervals(gaps, y="labels", col="panel", hue="method", xlabel="minus RST, points")
 study.show(figure, shown, "Each rung's standard and robust accuracy minus RST's, for each loss.", gaps)
 
+# %% tags=["hide-input"]
+for loss in losses:
+    rungs_run = select(gaps, method=loss, labels=TRUE)
+    gain = {test: mean(rungs_run, "estimate", test=test) for test in ("standard", "pgd-20", "strong")}
+    study.finding(
+        True,
+        f"**{plots.label(loss)}: what a faultless annotator would change.** In place of RST's labels, which "
+        f"are {mean(shown, 'label_accuracy', labels='RST'):.0%} right, the true ones give {gain['standard']:+.1f} "
+        f"points of standard accuracy, {gain['pgd-20']:+.1f} under PGD-20 and {gain['strong']:+.1f} under the strong "
+        "attack.",
+    )
+
 # %% [markdown]
 # ## On short schedules
 #
@@ -117,7 +129,7 @@ study.show(figure, shown, "Each rung's standard and robust accuracy minus RST's,
 # mistakes, at the same accuracy. Here the strong attack has each model's own training radius.
 
 # %% tags=["grid"]
-STEPS = [  # data, loss, network, the schedule as a multiple of the profile's, and whether it is cheap
+STEPS = [  # data, loss, network, the schedule as a multiple of the profile's, and whether it gets all seeds
     ("cifar", "madry", "resnet10", 4, False),
     ("cifar", "madry", "resnet10", 1, True),
     ("cifar", "madry", "cnn13", 1, False),
@@ -159,21 +171,28 @@ study.show(figure, steps, "The oracle's lead over RST in standard and robust acc
 
 # %% tags=["claims"]
 four = select(runs, labels=[NOISE, "RST", GOOD, TRUE])
-fewer, better = dict(labels=(TRUE, NOISE), pooled=True), dict(labels=(GOOD, "RST"), pooled=True)
-better |= dict(needs=[fairness.label_gap], figure=2)
-claims = []
-for key, source, text, options in [
+fewer = dict(labels=(TRUE, NOISE), pooled=True)
+better = dict(labels=(GOOD, "RST"), pooled=True, needs=[fairness.label_gap], figure=2)
+ROBUST = [
     ("H1", "Fig. 1", "Fewer wrong labels give higher robust accuracy", fewer),
     ("H2", "Fig. 6", "With Madry training, better labels give higher robust accuracy", better | dict(method="madry")),
     ("H3", "Fig. 6", "With TRADES, better labels give higher robust accuracy", better | dict(method="trades")),
-]:
-    claims.append(higher(key, source, text, four, test="pgd-20", **options))
-    claims.append(higher(f"{key.lower()}-strong", "Ours", f"{text} (strong attack)", four, test="strong", **options))
-
+]
 long = runs.labels.str.endswith(LONG)  # the longer annotators make a scale of their own
 pairs = runs.assign(labels=runs.labels.str.removesuffix(LONG), scale=runs.scale.mask(long, runs.scale + LONG))
-rct = dict(figure=2, labels=("RCT", "RST"), test="standard", needs=[fairness.updates, fairness.label_gap])
-claims.append(higher("H4", "Fig. 6", "RCT beats RST in standard accuracy", pairs, **rct))
+rct = dict(labels=("RCT", "RST"), test="standard", needs=[fairness.updates, fairness.label_gap], figure=2)
+verdicts = study.judge(
+    *(higher(key, source, text, four, test="pgd-20", **options) for key, source, text, options in ROBUST),
+    higher("H4", "Fig. 6", "RCT beats RST in standard accuracy", pairs, **rct),
+)
+
+# %% [markdown]
+# ### The other claims
+
+# %% tags=["claims", "hide-input"]
+claims = []
+for key, _, text, options in ROBUST:
+    claims.append(higher(f"{key.lower()}-strong", "Ours", f"{text} (strong attack)", four, test="strong", **options))
 for loss in ("madry", "trades"):
     text = f"{plots.label(loss)}: fewer wrong labels give higher robust accuracy"
     claims.append(higher(f"h1-{loss}", "Fig. 1", text, four, method=loss, test="pgd-20", **fewer))
@@ -186,9 +205,8 @@ for step, rows in select(short, test="pgd-20").groupby("step"):
 for test in ("standard", "pgd-20", "strong"):
     text = f"An annotator's mistakes cost less than as many random ones ({plots.label(test)})"
     claims.append(higher(f"noise-{test}", "Ours", text, short, step=1, test=test, labels=("RST", NOISE), figure=3))
-verdicts = study.judge(*claims)
+verdicts |= study.judge(*claims)
 
-# %% tags=["claims", "hide-input"]
 for key in ("H1", "H2", "H3"):
     paper, strong = verdicts[key], verdicts[f"{key.lower()}-strong"]
     if paper["seeds"] and strong["seeds"]:
@@ -205,8 +223,6 @@ study.finding(
 
 # %% [markdown]
 # ## Rerun it
-#
-# Add `-p NAME VALUE` for any of the parameters in the first cell.
 
 # %% tags=["remove-input"]
 study.rerun()

@@ -93,6 +93,7 @@ explore(
     present,
     [left, right],
     {"α": alphas, "radius": [0, 0.25, 0.5, 0.75, 1, 1.25, 1.5]},
+    runs,
     alt="Certified training accuracy against the radius, and how often examples are drawn",
     caption=f"{runs.epochs.iloc[0]} epochs. {study.caption(runs)}",
 )
@@ -107,8 +108,6 @@ study.finding(
 
 # %% [markdown]
 # ## Rerun it
-#
-# Add `-p NAME VALUE` for any of the parameters in the first cell.
 
 # %% tags=["remove-input"]
 study.rerun()

@@ -48,6 +48,19 @@ study = Study(  # with the settings that the claims name
     **dict(datasets=["cifar", "svhn"], network=str, pool=int, updates=int, methods=[VANILLA, DEEP]),
     **dict(cotrain_eps=0.02, lambda1=10, lambda2=0.5, lambda3=0.5),
 )
+best = fairness.best_reading(study.store) or "ours"
+
+
+def schedules(p, dataset):
+    """Each schedule's name and its settings."""
+    yield "", dict(updates=updates)
+    if (p.name, dataset) == ("laptop", "svhn"):
+        yield "206 epochs", dict(updates=15_000)
+    if full := {("laptop", "svhn"): 43_750, ("gpu", "cifar"): p.full_cotraining_updates}.get((p.name, dataset)):
+        yield "600 epochs", dict(updates=full)
+        if best != "ours":
+            yield f"600 epochs with {best}", dict(updates=full, **fairness.READINGS[best])
+
 
 # %% [markdown]
 # ## The runs
@@ -58,17 +71,6 @@ study = Study(  # with the settings that the claims name
 
 # %% tags=["grid"]
 settings = dict(cotrain_eps=cotrain_eps, lambda1=lambda1, lambda2=lambda2, lambda3=lambda3)
-best = fairness.best_reading(study.store) or "ours"
-
-
-def schedules(p, dataset):
-    yield "", dict(updates=updates)
-    if (p.name, dataset) == ("laptop", "svhn"):
-        yield "206 epochs", dict(updates=15_000)
-    if full := {("laptop", "svhn"): 43_750, ("gpu", "cifar"): p.full_cotraining_updates}.get((p.name, dataset)):
-        yield "600 epochs", dict(updates=full)
-        if best != "ours":
-            yield f"600 epochs with {best}", dict(updates=full, **fairness.READINGS[best])
 
 
 def grid(p):
@@ -99,7 +101,7 @@ curves[["data", "scale", "method", "seed", "epoch", "total_variation"]].head()
 # %%
 style = plots.lines(curves) | dict(markers=False, height=2.3)
 figure = sns.relplot(plots.drawable(curves), x="epoch", y="total_variation", col="panel", col_wrap=2, **style)
-plots.percent(figure.set_titles("{col_name}").set(ylim=(0, None)), "total variation")
+plots.percent(figure.set(ylim=(0, None)), "total variation")
 study.show(figure, curves, "Total variation between the two networks against epoch, for vanilla and deep co-training.")
 
 # %% [markdown]
@@ -153,7 +155,14 @@ def readings(p):
         yield run, dict(reading=name, later=True)
 
 
-tried = study.runs(readings)
+tried = study.runs(readings, "test_accuracy", "total_variation")
+
+# %%
+shown = complete(tried)
+gaps = study.gaps(shown, "reading", against="ours", by=["data"], metrics=["total_variation", "test_accuracy"])
+gaps["panel"] = gaps.data + "\n" + gaps.metric.str.replace("test_", "validation ").str.replace("_", " ")
+figure = plots.intervals(gaps, y="reading", col="panel", hue="scale", xlabel="minus our reading, points")
+study.show(figure, shown, "Other readings of deep co-training minus ours, in total variation and accuracy.", gaps)
 
 # %% tags=["claims", "hide-input"]
 scores = ", ".join(f"{name} {mean(tried, 'test_accuracy', reading=name):.1%}" for name in fairness.READINGS)
@@ -168,14 +177,35 @@ study.finding(
 # %% [markdown]
 # ## The verdict
 #
-# "Near zero" is taken as under 1%. H7 is judged on the largest data on which all 600 epochs have been run.
+# H7 is judged on the largest data on which all 600 epochs have been run.
 
 # %% tags=["claims"]
 tv = dict(metric="total_variation")
 apart = dict(method=(DEEP, VANILLA), **tv)
 largest = runs[(runs.dataset == "svhn") == (runs.profile == "laptop")]
 text = "After 600 epochs, deep co-training's total variation is above vanilla's"
-claims = [higher("H7", "Fig. 4", text, largest, needs=[fairness.epochs(600), fairness.reading], by_size=True, **apart)]
+needs = [fairness.epochs(600), fairness.reading]
+verdicts = study.judge(higher("H7", "Fig. 4", text, largest, needs=needs, by_size=True, **apart))
+
+# %% tags=["claims", "hide-input"]
+short = select(runs, dataset="svhn", scale="laptop", seed=0)
+first = select(runs, schedule="206 epochs", seed=0)
+lead = [100 * (mean(rows, method=DEEP) - mean(rows, method=VANILLA)) for rows in (short, first)]
+ends = [mean(first, "total_variation", method=method) for method in (DEEP, VANILLA)]
+study.finding(
+    lead[1] < lead[0] and ends[1] > 0.01,
+    f"On the SVHN sample, with one seed, deep co-training's labels lead vanilla's by {lead[0]:.1f} points after 34 "
+    f"epochs and by {lead[1]:.1f} after 206. Its total variation is then {ends[0]:.1%} and vanilla's {ends[1]:.1%}, "
+    "which is not yet near zero. The paper puts that after 300 epochs or more.",
+)
+
+# %% [markdown]
+# ### The other claims
+#
+# "Near zero" is taken as under 1%.
+
+# %% tags=["claims", "hide-input"]
+claims = []
 for dataset, name in {"cifar": "CIFAR-10", "svhn": "SVHN"}.items():
     rows = select(runs, dataset=dataset)
     text = f"{name}: deep's total variation ends above vanilla's"
@@ -204,22 +234,8 @@ claims += [
 ]
 verdicts = study.judge(*claims)
 
-# %% tags=["claims", "hide-input"]
-short = select(runs, dataset="svhn", scale="laptop", seed=0)
-first = select(long, seed=0)
-lead = [100 * (mean(rows, method=DEEP) - mean(rows, method=VANILLA)) for rows in (short, first)]
-ends = [mean(first, "total_variation", method=method) for method in (DEEP, VANILLA)]
-study.finding(
-    lead[1] < lead[0] and ends[1] > 0.01,
-    f"On the SVHN sample, with one seed, deep co-training's labels lead vanilla's by {lead[0]:.1f} points after 34 "
-    f"epochs and by {lead[1]:.1f} after 206. Its total variation is then {ends[0]:.1%} and vanilla's {ends[1]:.1%}, "
-    "which is not yet near zero. The paper's curves part only after 300 epochs.",
-)
-
 # %% [markdown]
 # ## Rerun it
-#
-# Add `-p NAME VALUE` for any of the parameters in the first cell.
 
 # %% tags=["remove-input"]
 study.rerun()

@@ -13,7 +13,7 @@
 # place. Unlabelled points, the *pool*, show where the data lies, and an annotator that learns from them labels them
 # better.
 #
-# The paper draws this by hand. Here a small MLP is really trained, by the code that labels CIFAR-10, on two
+# The paper only illustrates this. Here a small MLP is really trained, by the code that labels CIFAR-10, on two
 # interleaved half circles with three labels each.
 
 # %% tags=["parameters"]
@@ -67,9 +67,8 @@ first = shown[shown.seed.isin(shown.seed.unique()[:2])]
 figure, axes = plots.panels(first.seed.nunique(), len(methods), height=2.1)
 for ax, row in zip(axes, first.itertuples(), strict=False):
     score = f", {row.accuracy:.0%} right" * (row.status == "ok")
-    plots.plane(
-        ax, study.stored(study.specs[row.run]), f"{row.data}, seed {row.seed}\n{plots.label(row.method)}{score}"
-    )
+    title = f"{row.data}, seed {row.seed}\n{plots.label(row.method)}{score}"
+    plots.plane(ax, study.stored(study.specs[row.run]), title)
 study.show(figure, first, "Decision boundaries on two moons, for each annotator and two seeds.")
 
 # %% [markdown]
@@ -79,9 +78,8 @@ study.show(figure, first, "Decision boundaries on two moons, for each annotator 
 # each dot is a seed.
 
 # %%
-style = dict(hue="method", palette=plots.colours(methods), jitter=False, alpha=0.7, height=1.9, legend=False)
-figure = sns.catplot(shown, x="accuracy", y="method", col="data", formatter=plots.label, **style)
-plots.percent(figure.set_titles("{col_name}").set(ylabel=""), "pseudo-label accuracy", axis="x")
+figure = sns.catplot(shown, x="accuracy", y="method", col="data", height=1.9, **plots.dots(shown, "method"))
+plots.percent(figure.set(ylabel=""), "pseudo-label accuracy", axis="x")
 study.show(figure, shown, "Each seed's pseudo-label accuracy on two moons, for each annotator.")
 
 # %% [markdown]
@@ -95,18 +93,22 @@ verdicts = study.judge(
     higher("2-self", "Fig. 2", text("self-training"), runs, method=(SELF, PLAIN)),
     higher("2-deep", "Fig. 2", text("deep co-training"), runs, method=(DEEP, PLAIN), needs=[fairness.reading]),
 )
+
+# %% [markdown]
+# A *finding* is a sentence with the condition that makes it true. If new records make it false, the book fails to
+# build.
+
+# %% tags=["claims"]
 plain, alone, deep = (mean(shown, method=method) for method in (PLAIN, SELF, DEEP))
 study.finding(
     deep > max(plain, alone),
-    f"Over all ten seeds, deep co-training labels {deep:.1%} of the pool right, self-training {alone:.1%} and the "
-    f"pre-determined annotator {plain:.1%}. That is a lead of {100 * (deep - plain):.1f} points, where the "
-    f"verdict's {verdicts['2-deep']['seeds']} seeds have {verdicts['2-deep']['estimate'] or 0:.1f}.",
+    f"Over all {shown.seed.nunique()} seeds, deep co-training labels {deep:.1%} of the pool right, self-training "
+    f"{alone:.1%} and the pre-determined annotator {plain:.1%}. That is a lead of {100 * (deep - plain):.1f} points, "
+    f"where the verdict's {verdicts['2-deep']['seeds']} seeds have {verdicts['2-deep']['estimate'] or 0:.1f}.",
 )
 
 # %% [markdown]
 # ## Rerun it
-#
-# Add `-p NAME VALUE` for any of the parameters in the first cell.
 
 # %% tags=["remove-input"]
 study.rerun()

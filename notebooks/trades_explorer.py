@@ -96,6 +96,7 @@ explore(
     boundary,
     [plane, tradeoff],
     {"λ": trades_lambdas, "ε": toy_radii},
+    toys,
     live={"λ": [0, 30], "ε": [0.05, 0.12]},
     alt="The decision boundary with the ε-boxes, and robust against standard accuracy",
     caption=study.caption(toys),
@@ -134,12 +135,12 @@ def present(weight, eps):
 
 # %% tags=["hide-input"]
 along.set_xscale("symlog", linthresh=0.3)
-plots.ticks(along, trades_lambdas)
+plots.ticks(along, "λ")
 plots.percent(tradeoff, "standard accuracy", "x")
 for ax in tradeoff, along:
     plots.percent(ax, "robust accuracy at 0.031")
 alt = "Robust accuracy against standard accuracy, and against λ"
-explore(present, [tradeoff, along], {"λ": trades_lambdas, "ε": radii}, alt=alt, caption=study.caption(runs))
+explore(present, [tradeoff, along], {"λ": trades_lambdas, "ε": radii}, runs, alt=alt, caption=study.caption(runs))
 
 if sweep.strong.count():
     falls = {name: sweep.standard.groupby(other).diff().dropna() < 0 for name, other in ("λε", "ελ")}
@@ -183,8 +184,6 @@ study.finding(
 
 # %% [markdown]
 # ## Rerun it
-#
-# Add `-p NAME VALUE` for any of the parameters in the first cell.
 
 # %% tags=["remove-input"]
 study.rerun()

@@ -1,11 +1,12 @@
 """Build the book: run the notebooks, gather their verdicts for the front page, and call Jupyter Book."""
 
-import json
 import shutil
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
+
+import nbformat
 
 from rctlib.book import figures, notebooks
 from rctlib.support import files
@@ -13,20 +14,19 @@ from rctlib.support import files
 MARK = ".rct-book"  # in a folder that this command made, and may therefore replace
 
 
-def _tidy(path: Path) -> None:
-    """Remove what papermill and the training left in a notebook."""
-    notebook = json.loads(path.read_bytes())
-    notebook["metadata"].pop("papermill", None)
-    notebook["cells"] = [c for c in notebook["cells"] if "injected-parameters" not in c["metadata"].get("tags", ())]
-    for cell in notebook["cells"]:
-        cell["metadata"] = {"tags": cell["metadata"].get("tags", [])}
-        if "parameters" in cell["metadata"]["tags"]:
-            cell["metadata"]["mystnb"] = {
-                f"code_prompt_{verb}": f"{verb.title()} the parameters" for verb in ("show", "hide")
-            }
+def _tidy(path: Path, opening: str) -> None:
+    """Remove what papermill and the training left in a notebook, and put its `opening` under the first cell."""
+    notebook = nbformat.read(path, 4)
+    notebook.metadata.pop("papermill", None)
+    notebook.cells = [c for c in notebook.cells if "injected-parameters" not in c.metadata.get("tags", ())]
+    for cell in notebook.cells:
+        cell.metadata = {"tags": cell.metadata.get("tags", [])}
+        if "parameters" in cell.metadata.tags:
+            cell.metadata.mystnb = {f"code_prompt_{v}": f"{v.title()} the parameters" for v in ("show", "hide")}
         if "outputs" in cell:
-            cell["outputs"] = [output for output in cell["outputs"] if output["output_type"] != "stream"]
-    path.write_text(json.dumps(notebook), encoding="utf-8")
+            cell.outputs = [output for output in cell.outputs if output.output_type != "stream"]
+    notebook.cells[1:1] = [nbformat.v4.new_markdown_cell(opening)] if opening else []
+    nbformat.write(notebook, path)
 
 
 def prepare(root: Path, profile: str) -> None:
@@ -34,10 +34,12 @@ def prepare(root: Path, profile: str) -> None:
     from rctlib.book import summary
 
     notebooks.execute_all(root / "book", {"profile": profile, "train": profile == "smoke"})
+    rows = notebooks.claims()
     for name in notebooks.names():
-        _tidy(root / "book" / f"{name}.ipynb")
+        own = [row for row in rows if row["chapter"] == name and profile != "smoke"]
+        _tidy(root / "book" / f"{name}.ipynb", summary.chapter(own) if own else "")
     shutil.rmtree(root / "book" / "generated", ignore_errors=True)
-    summary.write(root, summary.claims())
+    summary.write(root, rows)
 
 
 def render(root: Path, out: Path) -> None:

@@ -21,7 +21,7 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from PIL import Image
 
-from rctlib.book import figures, gallery
+from rctlib.book import figures, gallery, tables
 from rctlib.book.study import Study
 
 LINES: dict[str, Any] = {"palette": "viridis", "marker": "o", "sort": False, "errorbar": None}  # for `sns.lineplot`
@@ -59,7 +59,7 @@ def stops(study: Study, *sliders: list[float]) -> list[list[float]]:
 
 def percent(share: float) -> str:
     """A share, for a line of text."""
-    return "(not run)" if math.isnan(share) else f"{share:.1%}"
+    return "(no result)" if math.isnan(share) else f"{share:.1%}"
 
 
 def tabulate(shares: pd.DataFrame, caption: str) -> None:
@@ -94,8 +94,6 @@ class _Panel:
         """Fix the axes, and draw what all frames share."""
         for artist in self._added():
             artist.remove()
-        if not np.isfinite(self.ax.dataLim.get_points()).all():
-            self.ax.set(xticks=[], yticks=[])  # nothing has been run
         self.canvas.draw()
         self.ax.set_autoscale_on(False)
         self.background = self._pixels()
@@ -115,10 +113,25 @@ def _source(image: Image.Image) -> str:
     return gallery.source((image.convert("RGB") if opaque else image).quantize(256))
 
 
+def stored(rows: pd.DataFrame, controls: Mapping[str, Sequence[Any]]) -> dict[str, list[Any]]:
+    """The controls, less the stops that lack a run. The emptiest goes first, until no position has a hole."""
+    left = {name: list(options) for name, options in controls.items()}
+    names = [name for name in controls if name in rows] if "status" in rows else []
+    holes = ~rows.status.isin(tables.FINISHED) if names else pd.Series(dtype=bool)
+    while holes.any():
+        shares = {name: holes.groupby(rows[name].map(label)).mean() for name in names}
+        name = max(names, key=lambda name: shares[name].max())
+        worst = shares[name].idxmax()
+        left[name] = [stop for stop in left[name] if label(stop) != worst]
+        holes = holes[rows[name].map(label)[holes.index] != worst]
+    return left
+
+
 def explore(
     present: Callable[..., str | HTML],
     axes: Sequence[Axes],
     controls: Mapping[str, Sequence[Any]],
+    rows: pd.DataFrame,
     *,
     alt: str,
     caption: str,
@@ -127,13 +140,19 @@ def explore(
     """Show `axes` under one slider for each control, starting from their middle values.
 
     `present(*values)` marks the present point on the axes, and returns a line of text about it, or cards.
-    Under a kernel, the sliders also offer the values in `live`, which `present` computes when asked.
+    A control that is named after a column of the runs in `rows` has only the stops that are stored. Under a kernel,
+    with `live`, it has them all and those values too, and `present` computes what is asked for.
     """
+    if figures.static() or not live:
+        controls = stored(rows, controls)
+    if not all(controls.values()):
+        return figures.absent(caption)
     start = [options[len(options) // 2] for options in controls.values()]
-    plots = [_Panel(ax) for ax in axes]
+    canvases = [_Panel(ax) for ax in axes]
     present(*start)  # it may set limits and labels
-    for plot in plots:
+    for plot in canvases:
         plot.freeze()
+    caption = figures.caption(caption, figures.downloads("explorer", rows, *(plot.canvas.figure for plot in canvases)))
 
     def frame(values: Sequence[Any], whole: bool) -> str:
         said = present(*values)
@@ -141,7 +160,7 @@ def explore(
         style = f"width:{gallery.WIDTH}px;max-width:100%;margin:0;border-radius:8px"
         cards = [
             HTML(f'<img class="dark-light layer{i}" src="{plot.layer(whole=whole)}" alt="{text}" style="{style}">')
-            for i, plot in enumerate(plots)
+            for i, plot in enumerate(canvases)
         ]
         if isinstance(said, HTML):
             return str(gallery.sheet(said, *cards).data)
@@ -149,7 +168,7 @@ def explore(
         return f'<p style="margin:8px 0;text-align:center">{lines}</p>{gallery.sheet(*cards).data}'
 
     if figures.static():
-        display(HTML(_page(frame, plots, controls, start) + figures.caption(caption)))
+        display(HTML(_page(frame, canvases, controls, start) + caption))
     else:
         more = {name: sorted({*options, *live[name]}) for name, options in controls.items() if live and name in live}
         display(_widget(frame, {**controls, **more}, start, caption))
@@ -175,7 +194,7 @@ def _widget(frame: Frame, controls: Mapping[str, Sequence[Any]], start: Sequence
 
     for slider in sliders:
         slider.observe(update, "value")
-    parts = [*sliders, status, shown, ipywidgets.HTML(figures.caption(caption))]
+    parts = [*sliders, status, shown, ipywidgets.HTML(caption)]
     return ipywidgets.VBox(parts, layout={"align_items": "center"})
 
 

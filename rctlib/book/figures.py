@@ -43,26 +43,42 @@ def caption(text: str, links: str = "") -> str:
     return f'<p class="provenance">{html.escape(text)}{links}</p>'
 
 
-def _link(name: str, mime: str, content: bytes) -> str:
-    address = f"data:{mime};base64,{base64.b64encode(content).decode()}"
-    return f'<a download="{html.escape(name)}" href="{address}">{name.rpartition(".")[2].upper()}</a>'
+def downloads(name: str, data: pd.DataFrame, *drawn: "Figure") -> str:
+    """HTML that offers `data` as CSV, and figures as the pages of a PDF."""
+    from matplotlib.backends.backend_pdf import PdfPages
+
+    with PdfPages(pdf := io.BytesIO(), metadata={"CreationDate": None}) as pages:
+        for figure in drawn:
+            figure.set_layout_engine("none")  # the PDF keeps the layout that the picture has found
+            pages.savefig(figure)
+    table = data.map(lambda v: spreadsheet.guard(v) if isinstance(v, str) else v).to_csv(index=False)
+    links = (
+        f'<a download="{html.escape(name)}.{mime[-3:]}" href="data:{mime};base64,{base64.b64encode(content).decode()}">'
+        f"{mime[-3:].upper()}</a>"
+        for mime, content in {"text/csv": table.encode("utf-8-sig"), "application/pdf": pdf.getvalue()}.items()
+    )
+    return f" Download: {' · '.join(links)}"
+
+
+def absent(text: str, anchor: str = "") -> None:
+    """Display a line in place of a figure that would be empty."""
+    display(HTML(f'<p class="provenance absent"{anchor}>Nothing to draw: {html.escape(text)}</p>'))
 
 
 def show(drawn: Any, alt: str, text: str, chapter: str, number: int, data: pd.DataFrame) -> None:
     """Display a chapter's figure and its caption, which offers the figure as PDF and its `data` as CSV."""
     from rctlib.book import plots
 
-    figure, name = plots.finish(drawn), f"{chapter}-{number}"
+    figure, anchor = plots.finish(drawn), f' id="figure-{number}"'
+    if not any(map(plots.filled, figure.axes)):
+        return absent(text, anchor)
     bundle = {"image/png": png(figure), "text/plain": alt}
     metadata = {"image/png": {"alt": alt, "width": round(figure.get_figwidth() * 100)}}
-    figure.set_layout_engine("none")  # the PDF keeps the layout that the picture has just found
-    figure.savefig(pdf := io.BytesIO(), format="pdf", metadata={"CreationDate": None})
-    table = data.map(lambda v: spreadsheet.guard(v) if isinstance(v, str) else v).to_csv(index=False)
-    csv = _link(f"{name}.csv", "text/csv", table.encode("utf-8-sig"))
+    links = downloads(f"{chapter}-{number}", data, figure)
     if static():
-        bundle["text/html"] = f'<div id="figure-{number}">{picture(figure, alt, bundle["image/png"])}</div>'
+        bundle["text/html"] = f"<div{anchor}>{picture(figure, alt, bundle['image/png'])}</div>"
     display(bundle, raw=True, metadata=metadata)
-    display(HTML(caption(text, f" Download: {csv} · {_link(f'{name}.pdf', 'application/pdf', pdf.getvalue())}")))
+    display(HTML(caption(text, links)))
 
 
 def portable(path: Path) -> None:

@@ -94,7 +94,7 @@ def caption(rows: Sequence[Row]) -> str:
     )
 
 
-def figure(rows: Sequence[Row], *, narrow: bool = False) -> Figure:
+def figure(rows: Sequence[Row], *, narrow: bool = False, links: bool = False) -> Figure:
     """One strip a claim, laid out in pixels: beside its words, or under them if `narrow`."""
     width, pitch, (left, right), drop = (350, 68, (14, 336), 46) if narrow else (860, 37, (372, 712), 18)
     height = pitch * len(rows) + 24
@@ -119,8 +119,9 @@ def figure(rows: Sequence[Row], *, narrow: bool = False) -> Figure:
         ax.fill_betweenx([y - reach, y + reach], 0, row["smallest"], color=GREY, alpha=0.16, linewidth=0)
         ax.vlines(0, y - reach, y + reach, color=BLACK, linewidth=1)
         seeds = f"{row['scale']}, {row['seeds']} seed{'s' * (row['seeds'] > 1)}"
+        link = f"claims.html#{row['id']}" * links
         detail = " · ".join([metric, row["data"], seeds]) if row["seeds"] else metric
-        write(0.004, top + 15, f"{row['id']}\u2002{claim}", 11.5 if narrow else 14, BLACK, url=row["link"])
+        write(0.004, top + 15, f"{row['id']}\u2002{claim}", 11.5 if narrow else 14, BLACK, url=link)
         write(0.004, top + 30, detail, min(11, (500 if narrow else 660) / len(detail)), GREY)
         write(0.996, top + 15, row["verdict"], 11 if narrow else 13, colour, "right")
         if row["paper"] is not None:
@@ -143,7 +144,7 @@ def svg(rows: Sequence[Row], *, narrow: bool) -> str:
     """The figure for a page, with real text and links, in the colours of the page's theme."""
     name = "narrow" if narrow else "wide"
     with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": name}):
-        figure(rows, narrow=narrow).savefig(text := io.StringIO(), format="svg", transparent=True)
+        figure(rows, narrow=narrow, links=True).savefig(text := io.StringIO(), format="svg", transparent=True)
     inside = re.sub(r'(?s)^.*?<svg|<metadata>.*?</defs>|(?<=<g) id="\w+"| target="_blank"', "", text.getvalue())
     for variable, colour in {"ink": BLACK, "muted": GREY, REPRODUCED: BLUE, CONTRADICTED: RED}.items():
         inside = inside.replace(colour.lower(), f"var(--{variable})")

@@ -38,16 +38,8 @@ METHODS = {
     "gpu": ("gpu", RED, "s"),
 }
 NAMES = {"cnn13": "CNN13", "resnet10": "ResNet10", "strong": "strong attack"}
-SPARE = [
-    "#44AA99",
-    "#882255",
-    "#999933",
-    "#332288",
-    "#8C510A",
-    SKY,
-    "#AA4499",
-    "#117733",
-]  # for whatever has no colour of its own
+# For whatever has no colour of its own.
+SPARE = ["#44AA99", "#882255", "#999933", "#332288", "#8C510A", SKY, "#AA4499", "#117733"]
 
 
 def label(name: object) -> str:
@@ -68,11 +60,23 @@ def drawable(rows: pd.DataFrame) -> pd.DataFrame:
     return rows.assign(**{str(name): np.inf for name in rows if rows[name].isna().all()})
 
 
-def lines(rows: pd.DataFrame, column: str = "method") -> dict[str, Any]:
-    """Options for `sns.relplot`: a line for each value of `column`, in a band from its lowest seed to its highest."""
+def marks(rows: pd.DataFrame, column: str = "method") -> dict[str, Any]:
+    """Options for `sns.relplot`: a colour and a marker for each value of `column`."""
     markers = {n: METHODS[n][2] if n in METHODS else "hp<>*d"[i % 6] for i, n in enumerate(rows[column].unique())}
-    series = {"hue": column, "style": column, "palette": colours(rows[column]), "markers": markers, "dashes": False}
-    return series | {"kind": "line", "errorbar": ("pi", 100), "facet_kws": {"sharex": False, "sharey": False}}
+    series = {"hue": column, "style": column, "palette": colours(rows[column]), "markers": markers}
+    return series | {"facet_kws": {"sharex": False, "sharey": False}}
+
+
+def lines(rows: pd.DataFrame, column: str = "method") -> dict[str, Any]:
+    """As `marks`, joined by a line in a band from the lowest seed to the highest."""
+    return marks(rows, column) | {"kind": "line", "dashes": False, "errorbar": ("pi", 100)}
+
+
+def dots(rows: pd.DataFrame, column: str) -> dict[str, Any]:
+    """Options for `sns.catplot`: a dot for each run, coloured by `column`."""
+    legend = column != "method" and bool(rows.accuracy.count())  # seaborn fails on a legend without dots
+    series = {"hue": column, "palette": colours(rows[column]), "legend": legend}
+    return series | {"formatter": label, "jitter": False, "alpha": 0.8, "sharex": False}
 
 
 def panels(rows: int, columns: int, height: float = 2.8) -> tuple[Figure, list[Axes]]:
@@ -81,25 +85,36 @@ def panels(rows: int, columns: int, height: float = 2.8) -> tuple[Figure, list[A
     return figure, list(figure.subplots(rows, columns, squeeze=False).flat)
 
 
+def _panels(drawn: Any) -> list[Axes]:
+    return [drawn] if isinstance(drawn, Axes) else list(drawn.axes.flat)
+
+
 def percent(drawn: Any, title: str, axis: str = "y") -> None:
     """Name an axis of a panel, or of each panel of a seaborn grid, and write its shares in percent."""
-    for ax in [drawn] if isinstance(drawn, Axes) else drawn.axes.flat:
+    for ax in _panels(drawn):
         scale = getattr(ax, f"{axis}axis")
         scale.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
         scale.set_major_formatter(lambda share, _: f"{100 * share:.4g}%")
         scale.set_label_text(title)
 
 
-def ticks(ax: Axes, places: Iterable[float]) -> None:
-    """Mark the horizontal axis at `places` and nowhere else."""
-    marks = sorted(set(places))
-    ax.set_xticks(marks, [f"{p / 1000:g}k" if p >= 1000 and not p % 1000 else f"{p:g}" for p in marks])
-    ax.set_xticks([], minor=True)
+def ticks(drawn: Any, title: str) -> None:
+    """Name the horizontal axis of a panel, or of each panel of a grid, and mark it where its lines have points."""
+    for ax in _panels(drawn):
+        marks = sorted({x for line in ax.lines for x in np.asarray(line.get_xdata(), float) if np.isfinite(x)})
+        ax.set_xticks(marks, [f"{x / 1000:g}k" if x >= 1000 and not x % 1000 else f"{x:g}" for x in marks])
+        ax.set_xticks([], minor=True)
+        ax.set_xlabel(title)
 
 
 def colour_bar(ax: Axes) -> dict[str, Any]:
     """Options for `sns.heatmap`: a colour bar in percent that stays beside its panel in any layout."""
     return {"cbar_ax": ax.inset_axes((1.03, 0, 0.05, 1)), "cbar_kws": {"format": "{x:g}%", "ticks": MaxNLocator(4)}}
+
+
+def filled(ax: Axes) -> bool:
+    """Whether a panel has any data in it."""
+    return bool(np.isfinite(ax.dataLim.get_points()).all())
 
 
 def empty(ax: Axes) -> None:
@@ -155,9 +170,11 @@ def finish(drawn: Any) -> Figure:
     """Fit a figure or a seaborn grid to the page, and mark the panels that have nothing in them."""
     figure: Figure = drawn.figure
     pyplot.close(figure)  # or Jupyter would show it a second time
+    if isinstance(drawn, sns.FacetGrid):
+        drawn.set_titles(row_template="{row_name}", col_template="{col_name}")
     for ax in figure.axes:
         ax.set_title(label(ax.get_title()))
-        if not (np.isfinite(ax.dataLim.get_points()).all() or ax.texts):
+        if not (filled(ax) or ax.texts):
             empty(ax)
     return _lay_out(figure, min(8.0, 2 + 3.5 * _shape(figure)[1]), figure.get_figheight(), 4)
 

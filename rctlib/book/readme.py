@@ -2,7 +2,7 @@
 
 import re
 
-from rctlib.book import headline, summary
+from rctlib.book import headline, notebooks
 from rctlib.book.verdicts import Row
 from rctlib.support import files
 
@@ -15,7 +15,7 @@ def block(rows: list[Row]) -> str:
 
 
 if __name__ == "__main__":
-    first, readme = [row for row in summary.claims() if row["headline"]], files.PROJECT / "README.md"
+    first, readme = [row for row in notebooks.claims() if row["headline"]], files.PROJECT / "README.md"
     files.write(readme, BLOCK.sub(lambda _: block(first), readme.read_text("utf-8")).encode())
     picture = files.PROJECT / "book" / "headline.png"
     headline.figure(first).savefig(picture, dpi=144, bbox_inches="tight", pad_inches=0.15, metadata={"Software": None})

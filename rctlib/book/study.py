@@ -2,7 +2,9 @@
 
 import html
 import itertools
+import re
 import shlex
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -112,26 +114,19 @@ class Study:
         return self._judge.gaps(rows, of, against, by, **options)
 
     def caption(self, rows: pd.DataFrame) -> str:
-        """The scales, data, hardware and seeds behind some rows, and what is not among them."""
-        lines = []
-        for scale, runs in rows[rows.status.isin(tables.FINISHED)].groupby("scale", sort=False):
-            records = [self.store.record(self.specs[run]) or {} for run in runs.run.unique()]
-            seeds = runs.drop_duplicates("run").seed.value_counts().sort_index()
-            parts = [
-                f"Profile {scale}",
-                " and ".join(runs.data.unique()),
-                ", ".join(sorted({record["hardware"]["name"] for record in records})),
-                f"seed{'s' * (len(seeds) > 1)} {', '.join(map(str, seeds.index))}"
-                + " (fewer for some points)" * (seeds.nunique() > 1),
-            ]
-            collapsed = sum(record["status"] == "collapsed" for record in records)
-            lines.append(" · ".join(parts) + f" · {collapsed} collapsed" * bool(collapsed) + ".")
-        if missing := rows.attrs.get("missing"):
-            counts = (f"{n} {'failed ' * (status == 'failed')}at {scale}" for (scale, status), n in missing.items())
-            lines.append(f"Runs still to do: {'; '.join(counts)}.")
-        if self.changed:
-            lines.append(f"Changed settings: {parameters.options(self.changed)}.")
-        return " ".join(lines) + " This is a test of the code, not a result." * (self.profile.name == "smoke")
+        """The data, seeds, scales and hardware behind some rows, and what is not among them."""
+        done, scales = rows[rows.status.isin(tables.FINISHED)].drop_duplicates("run"), []
+        for scale, runs in done.groupby("scale", sort=False):
+            seeds = runs.seed.value_counts()
+            scales.append(f"{'up to ' * (seeds.nunique() > 1)}{len(seeds)} seed{'s' * (len(seeds) > 1)} at {scale}")
+        hardware = {(self.store.record(self.specs[run]) or {})["hardware"]["name"] for run in done.run}
+        parts = [" and ".join(done.data.unique()), "; ".join(scales), ", ".join(sorted(hardware))]
+        left = Counter(rows.attrs.get("missing", {})) + Counter(done.status)
+        words = {"collapsed": "collapsed", "failed": "failed", "missing": "not yet trained"}
+        parts += [f"{n} run{'s' * (n > 1)} {word}" for status, word in words.items() if (n := left[status])]
+        parts += [f"changed: {parameters.options(self.changed)}"] * bool(self.changed)
+        parts += ["a test of the code, not a result"] * (self.profile.name == "smoke")
+        return " · ".join(filter(None, parts)) + "."
 
     def show(self, figure: Any, rows: pd.DataFrame, alt: str, data: pd.DataFrame | None = None) -> None:
         """Show a Matplotlib or seaborn figure of `rows`, with their provenance. Its CSV holds `data`, or the rows."""
@@ -143,29 +138,32 @@ class Study:
         for claim in claims:
             results = self._judge.results(claim) if self.profile.name != "smoke" else []
             row = verdicts.row(claim, results if self.as_claimed else results[:1])
-            row |= {"chapter": self.name, "rerun": self._command(row["scale"].split(",")[0] or self.profile.name)}
+            own = self.as_claimed and row["runs"]
+            row |= {"chapter": self.name, "rerun": f"rct verify {' '.join(own)}" if own else self._command()}
             rows.append(row | {"verdict": OTHER_SETTINGS} if results and not self.as_claimed else row)
             if self.as_claimed:
                 rank = HEADLINE if row["headline"] else CLAIM
                 self.wanted += [(rank, run) for run in self._judge.wanted(claim, self.profile, row["scale"])]
         self.claims += rows
-        if not self.quiet:
-            for row in rows:
-                self.finding(True, verdicts.sentence(row) if row["headline"] else "")
-            if shown := [row for row in rows if row["seeds"] or not self.changed]:
-                display(HTML(verdicts.html_table(shown)))
+        if not self.quiet and (shown := [row for row in rows if row["seeds"] or not self.changed]):
+            display(HTML(verdicts.html_table(shown)))
         return {row["id"]: row for row in rows}
 
     def finding(self, holds: object, text: str) -> None:
-        """State what our runs show, in Markdown, if it `holds`. If it does not, the book fails to build."""
-        if self.as_claimed and self.auto and not holds:
+        """State what our runs show, in Markdown, if it `holds`. If it does not, the book fails to build.
+
+        A finding with a number that reads `nan` lacks some of its runs, and is left out.
+        """
+        if not self.as_claimed or re.search(r"\bnan\b", text):
+            return
+        if self.auto and not holds:
             raise ValueError(f"the stored runs no longer show this finding of {self.name}: {text}")
-        if self.as_claimed and holds and text and not self.quiet:
+        if holds and not self.quiet:
             display(Markdown(text))
 
-    def _command(self, profile: str) -> str:
+    def _command(self) -> str:
         files = "".join(f" --with {shlex.quote(file)}" for file in additions.named())
-        return f"rct run {self.name}{files} {parameters.options({'profile': profile, **self.changed})}"
+        return f"rct run {self.name}{files} {parameters.options({'profile': self.profile.name, **self.changed})}"
 
     def rerun(self) -> None:
         """Show the command that repeats this notebook, and what that costs from nothing."""
@@ -178,4 +176,5 @@ class Study:
         text += f"The {len(missing)} still missing take {now}." if missing else "All are stored."
         if later:
             text += f" <code>rct plan --profile {name}</code> queues {len(later)} more, which take {then}."
-        display(HTML(f"<pre>{html.escape(self._command(name))}</pre><p>{text}</p>"))
+        text += " Add <code>-p NAME VALUE</code> for any parameter of the first cell."
+        display(HTML(f"<pre>{html.escape(self._command())}</pre><p>{text}</p>"))

@@ -5,31 +5,21 @@ import json
 from pathlib import Path
 from typing import Any
 
-import jinja2
 import yaml
 
 import rctlib
-from rctlib import catalogue
-from rctlib.book import headline, notebooks, verdicts
+from rctlib.book import headline, verdicts
 from rctlib.book.verdicts import Row
 from rctlib.runs.store import Store
 from rctlib.support import files
 
 
-def claims() -> list[Row]:
-    """Every claim's row, with the `records` of its runs, their `data`, and its `link` in the table."""
-    stored, rows = {record["id"]: record for record in Store().records()}, []
-    for row in notebooks.claims():
-        records = [stored[run] for run in dict.fromkeys(row["runs"])]
-        data = catalogue.DATA[records[0]["spec"]["data"]].title if records else ""
-        rows.append(row | {"records": records, "data": data, "link": f"claims.html#{row['id']}"})
-    return rows
-
-
-def table(rows: list[Row]) -> str:
-    """HTML for claims, each with its figure, its runs and its command."""
-    template = jinja2.Template((Path(__file__).parent / "claims.html").read_text("utf-8"), autoescape=True)
-    return str(template.render(rows=rows))
+def chapter(rows: list[Row]) -> str:
+    """What opens a chapter, in Markdown: its headline verdicts, and a count of all."""
+    lines = [verdicts.sentence(row) for row in rows if row["headline"]]
+    links = '<a href="#figure-1">Go to the figure</a> or to <a href="#{id}">the verdicts</a>.'.format_map(rows[0])
+    lines.append(f"{verdicts.tally(rows, ' in this chapter')} {links}")
+    return ":::{container} outcome\n" + "\n\n".join(lines) + "\n:::"
 
 
 def citation(config: dict[str, Any]) -> str:
@@ -49,20 +39,21 @@ def write(root: Path, rows: list[Row]) -> None:
     first = [row for row in rows if row["headline"]]
     papers, ours = ([r for r in rows if not r["headline"] and (r["source"] == "Ours") == own] for own in (False, True))
     verdicts.write_csv(rows, csv := io.StringIO())
-    headline.figure([row | {"link": ""} for row in first]).savefig(pdf := io.BytesIO(), format="pdf")
+    headline.figure(first).savefig(pdf := io.BytesIO(), format="pdf")
     pieces = {
         "answer.md": headline.answer(first),
         "headline.html": headline.svg(first, narrow=False) + headline.svg(first, narrow=True),
         "caption.md": f"{headline.caption(first)} Download: "
         '<a download href="claims.csv">CSV</a> · <a download href="headline.pdf">PDF</a>',
-        "tally.md": verdicts.tally(first + papers).replace(" claims:", " claims from the paper and the post:"),
+        "tally.md": verdicts.tally(first + papers, " from the paper and the post"),
         "cite.bib": citation(yaml.safe_load((root / "_config.yml").read_bytes())),
-        "claims-first.html": table(first),
-        "claims-papers.html": table(papers),
-        "claims-ours.html": table(ours),
+        "claims-first.html": verdicts.html_table(first, links=True),
+        "claims-papers.html": verdicts.html_table(papers, links=True),
+        "claims-ours.html": verdicts.html_table(ours, links=True),
     }
     downloads = {"claims.csv": csv.getvalue().encode("utf-8-sig"), "headline.pdf": pdf.getvalue()}
-    downloads |= {f"runs/{r['id']}.json": json.dumps(r).encode() for row in rows for r in row["records"]}
+    cited = {run for row in rows for run in row["runs"]}
+    downloads |= {f"runs/{r['id']}.json": json.dumps(r).encode() for r in Store().records() if r["id"] in cited}
     for name, text in pieces.items():
         files.write(root / "book" / "generated" / name, f"{text}\n".encode())
     for name, content in downloads.items():

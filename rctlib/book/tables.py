@@ -11,18 +11,7 @@ from rctlib.runs.spec import Evaluation, Spec, from_json
 from rctlib.runs.store import Store
 
 FINISHED = ["ok", "collapsed"]
-COLUMNS = [
-    "data",
-    "method",
-    "seed",
-    "scale",
-    "profile",
-    "later",
-    "accuracy",
-    "seconds",
-    "status",
-    "run",
-]  # always there
+COLUMNS = ["data", "method", "seed", "scale", "profile", "later", "accuracy", "seconds", "status", "run"]
 
 
 def subject(run: Spec) -> Spec:
@@ -103,5 +92,5 @@ def complete(rows: pd.DataFrame, by: Sequence[str] = (), profiles: int = 2) -> p
         parts += [part for part in whole if part.profile.iloc[0] in largest]
     shown = pd.concat(parts).sort_index() if parts else rows[rows.scale == next(iter(rows.scale), None)].copy()
     left = rows[~done & rows.profile.isin([*shown.profile, *rows.profile[:1]])].drop_duplicates("run")
-    shown.attrs["missing"] = left.groupby(["scale", "status"], sort=False).size().to_dict()
+    shown.attrs["missing"] = left.status.value_counts().to_dict()
     return shown

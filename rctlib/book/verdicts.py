@@ -1,12 +1,14 @@
 """A judged claim as a row, and rows as words, HTML and text. `rct claims` and the book share them."""
 
 import csv
-import html
 import math
 import re
 from collections import Counter
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, TextIO
+
+import jinja2
 
 from rctlib import catalogue
 from rctlib.book import intervals
@@ -14,22 +16,9 @@ from rctlib.book.claims import NEEDS_SCALE, NOT_RUN, Claim, Result
 from rctlib.book.intervals import CONTRADICTED, REPRODUCED, UNDECIDED
 
 Row = dict[str, Any]
-COLUMNS = [
-    "id",
-    "source",
-    "claim",
-    "kind",
-    "headline",
-    "estimate",
-    "low",
-    "high",
-    "smallest",
-    "seeds",
-    "scale",
-    "verdict",
-    "runs",
-]
-EXTRA = ["unit", "paper", "holm", "note", "chapter", "rerun"]
+COLUMNS = ["id", "source", "claim", "kind", "headline", "estimate", "low", "high", "smallest", "seeds", "scale"]
+COLUMNS += ["verdict", "runs"]
+EXTRA = ["unit", "paper", "holm", "data", "note", "chapter", "rerun"]
 
 
 def _numbers(claim: Claim, result: Result) -> list[float | None]:
@@ -72,15 +61,14 @@ def row(claim: Claim, results: Sequence[Result]) -> Row:
     if claim.kind != "value" and best.verdict != UNDECIDED:
         found["p"] = best.estimate.p(claim.kind)
     reasons = [objection.reason for objection in best.objections if best.verdict == UNDECIDED]
-    title = catalogue.DATA[best.runs[0].data].title
-    data = [f"on {title}"] * (claim.rows.data.nunique() > 1 and title not in claim.text)
     return found | {
         "seeds": best.estimate.seeds,
+        "data": catalogue.DATA[best.runs[0].data].title,
         "scale": best.scale,
         "verdict": best.verdict,
-        "runs": [run.id for run in best.runs],
+        "runs": list(dict.fromkeys(run.id for run in best.runs)),
         "measured": _measured(claim, best),
-        "note": "; ".join([*data, *reasons, *best.notes]),
+        "note": "; ".join([*reasons, *best.notes]),
         "also": [f"{r.scale}, {_seeds(r.estimate.seeds)}: {_measured(claim, r)}; {r.verdict}" for r in others],
     }
 
@@ -94,41 +82,32 @@ def corrected(rows: Sequence[Row]) -> list[Row]:
     ]
 
 
+def evidence(row: Row) -> str:
+    """What a measured claim rests on, and what kept it from a verdict."""
+    return f"{row['data']}, {row['scale']}, {_seeds(row['seeds'])}" + f"; {row['note']}" * bool(row["note"])
+
+
 def sentence(row: Row) -> str:
     """A verdict in words, as Markdown."""
     if row["verdict"] == NOT_RUN:
         return f"**{row['id']} has not been run:** “{row['claim']}”."
-    note = f"; {row['note']}" * bool(row["note"])
     absent = " The effect is reversed, absent or under a point." * (row["verdict"] == CONTRADICTED)
-    evidence = f"The difference is {row['measured']} ({row['scale']}, {_seeds(row['seeds'])}{note})."
-    return f"**{row['id']} is {row['verdict']}:** “{row['claim']}”.{absent} {evidence}"
+    measured = f"The difference is {row['measured']} <small>({evidence(row)})</small>."
+    return f"**{row['id']} is {row['verdict']}:** “{row['claim']}”.{absent} {measured}"
 
 
-def tally(rows: Sequence[Row]) -> str:
+def tally(rows: Sequence[Row], whose: str = "") -> str:
     """How many claims have each verdict."""
     counts = Counter(row["verdict"] for row in rows)
-    order = (REPRODUCED, CONTRADICTED, UNDECIDED, NEEDS_SCALE, NOT_RUN)
-    return f"Of {len(rows)} claims: {', '.join(f'{counts[v]} {v}' for v in order if counts[v])}."
+    words = {REPRODUCED: "", CONTRADICTED: "", UNDECIDED: "", NEEDS_SCALE: "waiting for full scale", NOT_RUN: ""}
+    listed = ", ".join(f"{counts[v]} {word or v}" for v, word in words.items() if counts[v])
+    return f"Of {len(rows)} claims{whose}: {listed}."
 
 
-def html_table(rows: Sequence[Row]) -> str:
-    """Rows as a table, with their notes and their other scales in small print."""
-    body = ""
-    for row in rows:
-        notes = (line for line in (row["note"], *(f"Also {other}" for other in row["also"])) if line)
-        verdict = row["verdict"]
-        cells = {
-            "source": html.escape(f"{row['id']}, " * row["headline"] + row["source"]),
-            "claim": html.escape(row["claim"]),
-            "measured": html.escape(row["measured"])
-            + "".join(f'<br><small class="note">{html.escape(line)}</small>' for line in notes),
-            "scale": html.escape(f"{row['scale']}, {_seeds(row['seeds'])}" * bool(row["seeds"])),
-            "verdict": f'<span class="verdict {verdict.replace(" ", "-")}">{verdict}</span>',
-        }
-        line = "".join(f'<td class="{name}" style="text-align:left">{text}</td>' for name, text in cells.items())
-        body += f'<tr class="claim">{line}</tr>'
-    head = "".join(f'<th style="text-align:left">{n}</th>' for n in ("Source", "Claim", "Measured", "Scale", "Verdict"))
-    return f'<table class="claims"><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>'
+def html_table(rows: Sequence[Row], *, links: bool = False) -> str:
+    """Rows as a table with their evidence in small print, and with `links` their figures, runs and commands."""
+    template = jinja2.Template((Path(__file__).parent / "claims.html").read_text("utf-8"), autoescape=True)
+    return str(template.render(rows=rows, links=links, evidence=evidence))
 
 
 def write_csv(rows: Sequence[Row], out: TextIO) -> None:
@@ -145,6 +124,5 @@ def write_text(rows: Sequence[Row], out: TextIO) -> None:
         holm *= row["verdict"] in (REPRODUCED, CONTRADICTED)
         print(f"{row['id']} ({row['source']}, {row['kind']}) {row['claim']}: {row['verdict']}{holm}", file=out)
         if row["seeds"]:
-            evidence = [row["measured"], f"{row['scale']}, {_seeds(row['seeds'])}", row["note"]]
-            print("    " + "; ".join(filter(None, evidence)), file=out)
+            print(f"    {row['measured']}; {evidence(row)}", file=out)
     print(tally(rows), file=out)

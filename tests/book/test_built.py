@@ -10,7 +10,7 @@ from urllib.parse import unquote, urlsplit
 import pytest
 import yaml
 
-from rctlib.book import build, notebooks, readme, recorded, summary
+from rctlib.book import build, notebooks, readme, recorded
 from rctlib.support import files
 
 LAPTOP, PHONE = {"width": 1366, "height": 768}, {"width": 390, "height": 844}
@@ -77,7 +77,7 @@ def test_an_installed_wheel_builds_every_page_and_writes_nothing_else(book):
 
 def test_the_readme_has_the_books_answer():
     shown = readme.BLOCK.search((files.PROJECT / "README.md").read_text("utf-8"))[0]
-    assert shown == readme.block([row for row in summary.claims() if row["headline"]]), "run `make readme`"
+    assert shown == readme.block([row for row in notebooks.claims() if row["headline"]]), "run `make readme`"
 
 
 def test_the_first_screen_has_the_answer_and_its_figure(book, page):
@@ -102,8 +102,18 @@ def test_each_claim_leads_to_its_figure_its_runs_and_its_command(book, page):
     assert len(shown) == len(rows) > 8
     for row in rows:
         command, chapter, *runs = shown[row["id"]]
-        assert command.startswith(f"rct run {row['chapter']} ") and local(chapter).stem == row["chapter"]
+        assert command.startswith(f"rct verify {row['runs']}" if runs else f"rct run {row['chapter']} ")
+        assert local(chapter).stem == row["chapter"]
         assert {json.loads(local(run).read_bytes())["id"] for run in runs} == set(row["runs"].split())
+
+
+def test_a_chapter_opens_with_its_verdicts(book, page):
+    page.set_viewport_size(LAPTOP)
+    page.goto((book / "book" / "annotator_comparison.html").as_uri())
+    outcome = page.locator(".outcome")
+    assert outcome.bounding_box()["y"] < LAPTOP["height"]
+    for key in ("H5", "H6"):
+        assert f"{key} is {page.locator(f'#{key} .verdict').inner_text()}" in outcome.inner_text()
 
 
 def test_the_copy_button_copies_the_command(book, page):

@@ -1,8 +1,10 @@
 """Sliders over plots: in a page without a kernel, and as widgets."""
 
 import io
+import itertools
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -30,7 +32,7 @@ def explore(monkeypatch):
             ax.plot(x, y, **explorers.RING)
             return f"<at> {x}"
 
-        explorers.explore(present, [ax], CONTROLS, alt="A ring", caption="", **options)
+        explorers.explore(present, [ax], CONTROLS, pd.DataFrame(), alt="A ring", caption="", **options)
         return outputs[0]
 
     return shown
@@ -76,6 +78,14 @@ def test_the_page_shows_the_picture_that_a_kernel_draws(explore, page):
     assert centre(seen, 0)[0] > centre(seen, 2)[0] + 50  # the ring has moved down, and left none behind
 
 
+@given(st.lists(st.booleans(), min_size=6, max_size=6))
+def test_sliders_keep_only_stops_at_which_every_run_is_stored(done):
+    rows = pd.DataFrame(itertools.product(*CONTROLS.values()), columns=list(CONTROLS))
+    left = explorers.stored(rows.assign(status=np.where(done, "ok", "missing")), CONTROLS)
+    offered, stored = set(itertools.product(*left.values())), set(rows[done].itertuples(index=False, name=None))
+    assert offered <= stored and bool(offered) == any(done) and (left == CONTROLS) == all(done)
+
+
 def test_a_live_slider_says_that_it_is_busy_and_why_it_stopped(explore):
     said, status = [], None
 
@@ -98,11 +108,11 @@ def test_every_slider_of_the_book_has_five_stops_that_change_its_picture(book, p
         assert path.stat().st_size < 2e6, path
         page.goto(path.as_uri())
         for explorer in page.locator(".explorer").all():
-            whole = "Runs still to do" not in explorer.locator("+ .provenance").inner_text()
+            whole = "not yet trained" not in explorer.locator("+ .provenance").inner_text()
             for slider in explorer.locator("input").all():
                 frames, stops = set(), int(slider.get_attribute("max")) + 1
                 for stop in range(stops):
                     slider.fill(str(stop))
                     frames.add(tuple(explorer.locator("img:visible").evaluate_all("all => all.map(i => i.src)")))
                 slider.fill(str(stops // 2))
-                assert stops >= 5 and (len(frames) == stops or not whole), path
+                assert len(frames) == stops and (stops >= 5 or not whole), path

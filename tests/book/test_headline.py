@@ -18,14 +18,8 @@ NUMBERS = {YES: (3, 2, 4), NO: (-1.5, -3, 0.5), OPEN: (0.5, None, None), UNRUN: 
 def rows(*verdicts, **changes):
     return [
         dict(zip(("estimate", "low", "high"), NUMBERS[verdict], strict=True))
-        | {
-            "id": f"H{i}",
-            "verdict": verdict,
-            "seeds": 3 * (verdict != UNRUN),
-            "paper": 17 if i == 5 else None,
-            "holm": True,
-        }
-        | {"holm": True, "smallest": 1, "scale": "laptop", "data": "CIFAR-10", "link": f"claims.html#H{i}"}
+        | {"id": f"H{i}", "verdict": verdict, "seeds": 3 * (verdict != UNRUN), "paper": 17 if i == 5 else None}
+        | {"holm": True, "smallest": 1, "scale": "laptop", "data": "CIFAR-10"}
         | changes
         for i, verdict in enumerate(verdicts, 1)
     ]

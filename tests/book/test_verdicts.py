@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 
-from rctlib.book import fairness, notebooks, study, tables, verdicts
+from rctlib.book import fairness, figures, notebooks, plots, study, tables, verdicts
 from rctlib.book.claims import higher, level, value
 from rctlib.book.study import QUIET, Study
 from rctlib.runs import outcomes
@@ -79,6 +79,7 @@ def test_a_claim_that_three_seeds_decide_takes_no_more(label):
     label(VANILLA, [0.8] * 6)
     row = judge()
     assert (row["seeds"], row["verdict"], row["wanted"]) == (3, "reproduced", {0, 1, 2})
+    assert row["rerun"].split() == ["rct", "verify", *row["runs"]] and len(row["runs"]) == 6
 
 
 def test_one_seed_borrows_its_spread_or_has_no_interval(label):
@@ -151,6 +152,7 @@ def test_a_false_finding_stops_the_book_and_is_hidden_elsewhere(monkeypatch):
     monkeypatch.setattr(study, "display", (shown := []).append)
     book, own = (Study("test", {"profile": profile, "train": False}) for profile in ("auto", "laptop"))
     own.finding(False, "false")
+    book.finding(False, f"{np.nan:.1%}, since a run is missing")
     book.finding(True, "true")
     with pytest.raises(ValueError, match="no longer show this finding of test: false"):
         book.finding(False, "false")
@@ -166,7 +168,15 @@ def test_a_figure_shows_what_is_complete_and_says_what_is_not(label, store):
     assert list(tables.complete(runs).scale) == ["laptop"] * 3 and not store.planned()
     assert list(tables.complete(runs, by=["method"], profiles=1).scale) == ["laptop", "laptop", "gpu"]
     caption = own.caption(tables.complete(runs))
-    assert caption == "Profile laptop · CIFAR-10 · a card · seed 0. Runs still to do: 6 at laptop."
+    assert caption == "CIFAR-10 · 1 seed at laptop · a card · 6 runs not yet trained."
+
+
+def test_a_figure_without_runs_is_one_line(monkeypatch):
+    monkeypatch.setattr(figures, "display", (shown := []).append)
+    own = Study("test", {"profile": "auto", "train": False})
+    own.show(plots.panels(2, 3)[0], tables.complete(own.runs(grid)), "Six empty panels")
+    (line,) = shown
+    assert "Nothing to draw: 9 runs not yet trained." in line.data and 'id="figure-1"' in line.data
 
 
 def test_later_runs_are_left_to_rct_plan(store):

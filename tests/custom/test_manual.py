@@ -55,7 +55,7 @@ def test_a_file_reaches_a_notebooks_kernel(mine, rct, store):
 
 def test_a_cell_above_the_grid_joins_the_figure(cell, monkeypatch):
     scope, shown = cell("\n".join(ADDITIONS[1:4])), []
-    monkeypatch.setattr("rctlib.book.figures.show", lambda figure, alt, caption, name, rows: shown.append(rows))
+    monkeypatch.setattr("rctlib.book.figures.show", lambda *arguments: shown.append(arguments[-1]))
     monkeypatch.setattr(type(SMOKE), "evaluation", lambda p, model, attack, **_: QUICK(p, model, "pgd-1", images=8))
     for part in jupytext.read(notebooks.locate("final_accuracy"), fmt="py:percent").cells:
         if part.cell_type == "code" and not shown:
