@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from rctlib import annotators, catalogue, data, evaluate, losses, models, trainers
+from rctlib import annotators, attacks, catalogue, data, evaluate, losses, models, trainers
 from rctlib.augment import ShiftFlip
 from rctlib.runs import artefacts, given, networks, outcomes
 from rctlib.runs.spec import Annotator, Evaluation, Mining, Robust, Spec, SplitRun
@@ -18,6 +18,7 @@ from rctlib.support import additions, hardware, seeds, tensors, weights
 from rctlib.support.settings import Settings
 
 MONITOR = 1000  # test images on which co-training's total variation is measured
+TRANSFER = 0.02  # the radius of the FGSM images, made against its peer, on which a network may be fooled
 GRID = 41  # points along each side of the unit square, for a 2-D toy's decision boundary
 
 Pair = tuple[Tensor, Tensor]
@@ -84,9 +85,13 @@ def _annotator(spec: Annotator, store: Store) -> Record:
         logits = evaluate.predict(result.model.to(hardware.default_device()), x_test)
         each["test_accuracy"] = logits.argmax(1) == y_test
     metrics = {name: evaluate.share(right) for name, right in each.items()} | {"images": len(y_pool)}
-    if result.peer is not None:
+    if result.model is not None and result.peer is not None:
         peer = evaluate.predict(result.peer.to(hardware.default_device()), x_test[:MONITOR])
         each["total_variation"] = losses.total_variation(logits[:MONITOR], peer)
+        if spec.tuning:
+            meant = attacks.fgsm(result.peer, tensors.pixels(x_test), y_test, eps=TRANSFER)
+            each["fooled"] = evaluate.predict(result.model, meant).argmax(1) != logits.argmax(1)
+            metrics["fooled"] = evaluate.share(each["fooled"])
     outcomes.save(store, spec, each)
     artefacts.save_labels(store, spec, result.labels, result.probabilities)
     return {"status": _status(result.labels, y_pool), "metrics": metrics, "curves": result.curves | boundaries}

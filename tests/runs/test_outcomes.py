@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from rctlib.runs import outcomes, worker
+from rctlib.runs import compute, outcomes, worker
 from rctlib.runs.profiles import SMOKE
 from rctlib.runs.store import Store
 
@@ -29,3 +29,12 @@ def test_every_shipped_annotator_has_its_outcomes():
     store = Store()
     runs = [run for run, _ in store.finished() if run.kind == "annotator"]
     assert runs and all(len(outcomes.load(store, run)["accuracy"]) == run.pool for run in runs)
+
+
+def test_a_network_is_fooled_only_where_its_peer_s_attack_changes_its_prediction(store, monkeypatch):
+    shares = []
+    for radius in (0, 0.4):
+        monkeypatch.setattr(compute, "TRANSFER", radius)
+        run = SMOKE.annotator("cifar", "vanilla-co-training", tuning=True, updates=30)
+        shares.append(compute.compute(run, store)["metrics"]["fooled"])
+    assert shares[0] == 0 and shares[1] > 0.5
