@@ -35,6 +35,7 @@ from rctlib.book.study import Study
 from rctlib.book.tables import complete, mean, select
 from rctlib.catalogue import ANNOTATORS, PAPER_ANNOTATORS
 
+import pandas as pd
 import seaborn as sns
 
 named = dict(dataset="cifar", network="resnet10", losses=["madry", "trades"], methods=list[str], eps=0.031)
@@ -126,7 +127,7 @@ for loss in losses:
 #
 # These runs have plain SGD and the profile's own schedule. They walk from CIFAR-10 to SVHN one change at a time, and
 # measure what the true labels (the *oracle*) gain over RST. One step also has uniform noise in place of RST's
-# mistakes, at the same accuracy. Here the strong attack has each model's own training radius.
+# mistakes, at the same accuracy, and RCT's labels. Here the strong attack has each model's own training radius.
 
 # %% tags=["grid"]
 STEPS = [  # data, loss, network, the schedule as a multiple of the profile's, and whether it gets all seeds
@@ -144,6 +145,8 @@ def walk(p):
     for step, (source, loss, net, length, cheap) in enumerate(STEPS):
         for seed in p.seeds if cheap else p.seeds[:1]:
             sides = {TRUE: {}, "RST": dict(labels=p.annotator(source, "pre-determined", seed=seed))}
+            if step == 1:
+                sides["RCT"] = dict(labels=p.annotator(source, "deep-co-training", seed=seed))
             if (p.name, step, seed) == ("laptop", 1, 0):
                 sides[NOISE] = dict(label_accuracy=0.75)
             for name, labels in sides.items():
@@ -156,7 +159,7 @@ def walk(p):
 short = study.runs(walk)
 
 # %%
-steps = complete(short[short.labels != NOISE], by=["step"])
+steps = complete(select(short, labels=[TRUE, "RST"]), by=["step"])
 gaps = study.gaps(steps, "labels", against="RST", by=["data", "setting", "test"])
 gaps["setting"] = gaps.data + "\n" + gaps.setting
 figure = plots.intervals(gaps, y="setting", col="test", hue="scale", xlabel="oracle − RST, points")
@@ -180,10 +183,12 @@ ROBUST = [
 ]
 long = runs.labels.str.endswith(LONG)  # the longer annotators make a scale of their own
 pairs = runs.assign(labels=runs.labels.str.removesuffix(LONG), scale=runs.scale.mask(long, runs.scale + LONG))
+first = select(short, step=1)  # the smallest scale, which speaks for H4 only until a fairer one is stored
+both = pd.concat([first.assign(scale=first.scale + ", Madry alone"), pairs], ignore_index=True)
 rct = dict(labels=("RCT", "RST"), test="standard", needs=[fairness.updates, fairness.label_gap], figure=2)
 verdicts = study.judge(
     *(higher(key, source, text, four, test="pgd-20", **options) for key, source, text, options in ROBUST),
-    higher("H4", "Fig. 6", "RCT beats RST in standard accuracy", pairs, **rct),
+    higher("H4", "Fig. 6", "RCT beats RST in standard accuracy", both, **rct),
 )
 
 # %% [markdown]

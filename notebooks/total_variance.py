@@ -32,6 +32,8 @@ lambda2 = 0.5  # the peer's adversarial images, labelled
 lambda3 = 0.5  # the peer's adversarial images, unlabelled
 
 # %% tags=["grid", "hide-input"]
+from dataclasses import replace
+
 from rctlib.annotators import DeepCoTraining, VanillaCoTraining
 from rctlib.book import fairness, plots
 from rctlib.book.claims import higher, value
@@ -146,23 +148,27 @@ study.show(figure, shown, "Variants of deep co-training minus vanilla, in total 
 # Three of [our readings of the paper](errata.md) may weaken the term: JS for cross-entropy, means over a batch for
 # sums (which weigh the pool's terms 11.5 times more), and whether the networks have dropout. No claim for deep
 # co-training is called contradicted until each has been tried on validation images, and the claim has failed under
-# the best.
+# the best. These runs also count how often an image made against one network fools its peer, which is what the term
+# is meant to lower.
 
 
 # %% tags=["grid"]
 def readings(p):
     for name, run in fairness.readings() if p.name == "laptop" else ():
         yield run, dict(reading=name, later=True)
+        if name == "ours":
+            yield replace(run, method=VanillaCoTraining()), dict(reading="no term (vanilla)", later=True)
 
 
-tried = study.runs(readings, "test_accuracy", "total_variation")
+MEASURES = {"fooled": "peer fooled", "total_variation": "total variation", "test_accuracy": "validation accuracy"}
+tried = study.runs(readings, *MEASURES)
 
 # %%
-shown = complete(tried)
-gaps = study.gaps(shown, "reading", against="ours", by=["data"], metrics=["total_variation", "test_accuracy"])
-gaps["panel"] = gaps.data + "\n" + gaps.metric.str.replace("test_", "validation ").str.replace("_", " ")
+shown = complete(tried, by=["reading"])
+gaps = study.gaps(shown, "reading", against="ours", by=["data"], metrics=list(MEASURES))
+gaps["panel"] = gaps.data + "\n" + gaps.metric.map(MEASURES)
 figure = plots.intervals(gaps, y="reading", col="panel", hue="scale", xlabel="minus our reading, points")
-study.show(figure, shown, "Other readings of deep co-training minus ours, in total variation and accuracy.", gaps)
+study.show(figure, shown, "Other readings of deep co-training minus ours, in three measures.", gaps)
 
 # %% tags=["claims", "hide-input"]
 scores = ", ".join(f"{name} {mean(tried, 'test_accuracy', reading=name):.1%}" for name in fairness.READINGS)

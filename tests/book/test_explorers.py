@@ -104,10 +104,12 @@ def test_a_live_slider_says_that_it_is_busy_and_why_it_stopped(explore):
 def test_every_slider_of_the_book_has_five_stops_that_change_its_picture(book, page):
     pages = [path for path in (book / "book").glob("*.html") if 'class="explorer' in path.read_text("utf-8")]
     assert len(pages) >= 5
+    page.emulate_media(color_scheme="dark")
     for path in pages:
         assert path.stat().st_size < 2e6, path
         page.goto(path.as_uri())
         for explorer in page.locator(".explorer").all():
+            assert explorer.locator("img:visible").last.evaluate("i => getComputedStyle(i).padding") == "0px"
             whole = "not yet trained" not in explorer.locator("+ .provenance").inner_text()
             for slider in explorer.locator("input").all():
                 frames, stops = set(), int(slider.get_attribute("max")) + 1
