@@ -225,6 +225,6 @@ class Judge:
                     table.append([result.scale, *place, name, metric, result.estimate.seeds, *known])
         order = list(runs.scale.unique())
         table.sort(key=lambda row: order.index(row[0]))
-        columns = dict.fromkeys(["scale", *by, of, "metric"], str) | {"seeds": int}
-        columns |= dict.fromkeys(["estimate", "low", "high"], float)
+        columns: dict[str, type] = dict.fromkeys(["scale", *by, of, "metric"], str)
+        columns |= {"seeds": int, "estimate": float, "low": float, "high": float}
         return pd.DataFrame(table, columns=list(columns)).astype(columns)

@@ -55,8 +55,8 @@ def attack(title: str, model: Any, x: Any, x_adv: Any, y: Any, names: Sequence[s
     for i, change in enumerate(x_adv - x):
         gain = 0.5 / float(change.abs().max()) if change.any() else 1
         images += [x[i], 0.5 + gain * change, x_adv[i]]
-        captions += [f"{names[before[i]]} {sure[i]:.0%}\nclean", f"perturbation\n× {gain:.0f}"]
-        captions += [f"{names[after[i]]} {sure_adv[i]:.0%}\nattacked"]
+        captions += [f"{names[int(before[i])]} {sure[i]:.0%}\nclean", f"perturbation\n× {gain:.0f}"]
+        captions += [f"{names[int(after[i])]} {sure_adv[i]:.0%}\nattacked"]
         wrong += [bool(before[i] != y[i]), False, bool(after[i] != y[i])]
     return card(title, images, captions, wrong, columns=3)
 

@@ -77,7 +77,7 @@ def replay(name: str) -> Any:
         f"{hardware['precision']}, PyTorch {record['versions']['torch']})."
     )
     notebook.cells.append(nbformat.v4.new_markdown_cell(f'<p class="provenance">{note}</p>'))
-    return nbformat.v4.nbjson.rejoin_lines(notebook)
+    return nbformat.reads(json.dumps(notebook), 4)  # which joins the outputs' lines
 
 
 def write(name: str, out: Path, profile: str) -> None:

@@ -95,8 +95,8 @@ class Study:
     def curves(self, rows: pd.DataFrame, *names: str) -> pd.DataFrame:
         """The rows again, once for each point of the stored curves `names`. A run without them keeps one empty row."""
         stored = [self.stored(self.specs[run]) for run in rows.run]
-        points = rows.assign(**{name: [curves.get(name, []) for curves in stored] for name in names})
-        return points.explode(list(names), ignore_index=True).astype(dict.fromkeys(names, float))
+        points: dict[str, Any] = {name: [curves.get(name, []) for curves in stored] for name in names}
+        return rows.assign(**points).explode(list(names), ignore_index=True).astype(dict.fromkeys(names, float))
 
     def stored(self, run: Spec) -> dict[str, list[float]]:
         """A run's curves; none if it is missing or collapsed."""
