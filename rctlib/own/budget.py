@@ -15,9 +15,9 @@ from rctlib.runs import cost, profiles
 from rctlib.support import hardware, progress, seeds
 
 BATCH = 128
-PASSES = 80  # over the images, unless the machine is too slow for so many
+PASSES = 200  # over the images, unless the machine is too slow for so many
 FEWEST = 400
-PER_THREAD, ON_GPU = 1250, 20_000  # the most updates that are chosen
+PER_THREAD, ON_GPU = 2500, 20_000  # the most updates that are chosen; half as many on a CPU without bf16
 BACKBONE_OPERATIONS = 1.2e10  # for one image, in the default backbone
 
 
@@ -25,7 +25,8 @@ def updates(images: int, profile: str) -> int:
     """The default length of training. It depends on the kind of machine and not on its load, so that runs repeat."""
     if profile == "smoke":
         return profiles.get(profile).robust_updates
-    most = ON_GPU if hardware.default_device().type == "cuda" else PER_THREAD * min(8, max(2, torch.get_num_threads()))
+    device, threads = hardware.default_device(), min(8, max(2, torch.get_num_threads()))
+    most = ON_GPU if device.type == "cuda" else PER_THREAD * threads // (1 if hardware.has_bf16(device) else 2)
     least = FEWEST if profile == "laptop" else profiles.get(profile).robust_updates
     return max(least, min(most, 100 * math.ceil(PASSES * images / BATCH / 100)))
 

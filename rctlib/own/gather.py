@@ -67,24 +67,6 @@ class Gathered:
         """A row of `x` at its full size, decoded anew."""
         return images.read(self.source.get(row)[0], self.frame.levels)
 
-    @property
-    def originals(self) -> Sequence[Image.Image]:
-        """Every `original`, each decoded when it is asked for."""
-        return _Originals(self, range(len(self.x)))
-
-
-@dataclass(frozen=True)
-class _Originals(Sequence[Image.Image]):
-    gathered: Gathered
-    rows: range
-
-    def __len__(self) -> int:
-        return len(self.rows)
-
-    def __getitem__(self, i: Any) -> Any:
-        rows = self.rows[i]
-        return _Originals(self.gathered, rows) if isinstance(rows, range) else self.gathered.original(rows)
-
 
 def _held_out(y: Tensor, tested: Tensor, seed: int) -> Tensor:
     """The test images and, of a class that has none, a tenth of its images, or a fifth if it is small."""

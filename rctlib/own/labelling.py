@@ -1,5 +1,6 @@
 """Pseudo-label a user's pool, and say how far the labels can be trusted."""
 
+import html
 import importlib.util
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,8 +13,7 @@ from torch import Tensor, nn
 
 from rctlib import annotators, catalogue, models
 from rctlib.annotators import features
-from rctlib.augment import ShiftFlip
-from rctlib.own import checks, labelfile, probe, scores, trust
+from rctlib.own import checks, labelfile, probe, scores, trust, variety
 from rctlib.own.gather import Gathered
 from rctlib.runs import profiles
 from rctlib.support import hardware, values
@@ -53,6 +53,13 @@ class Labelling:
             lines.append(f"{count:,} image(s) seem to be of none of the classes, and are left out.")
         return "\n".join(lines)
 
+    def _repr_html_(self) -> str:
+        """In Jupyter, the description."""
+        return "".join(f"<p>{html.escape(line)}</p>" for line in self.describe().splitlines())
+
+    def __repr__(self) -> str:
+        return f"<Labelling of {len(self.labels):,} images by {self.annotator}>"
+
     def write(self, path: Path) -> None:
         """Write `labels.csv`, in which a foreign image has no label."""
         labels, notes = [self.classes[k] for k in self.labels.tolist()], [""] * len(self.labels)
@@ -67,11 +74,6 @@ def choose(name: str | None) -> str:
     """An annotator's name: by default `pretrained` if that extra is installed, otherwise `fixmatch`."""
     default = "pretrained" if importlib.util.find_spec("transformers") else "fixmatch"
     return values.choice("annotator", name or default, catalogue.ANNOTATORS)
-
-
-def augmentation(images: Gathered, flip: bool) -> ShiftFlip:
-    """Shifts of up to a sixteenth of the shorter side."""
-    return ShiftFlip(max(1, min(images.x.shape[2:]) // 16), flip)
 
 
 @dataclass(frozen=True)
@@ -104,7 +106,7 @@ def _trained(
         images.y[rows],
         images.x[len(images.y) :],
         model=default if model is None else model,
-        augment=augmentation(images, flip),
+        augment=variety.choose(images.x, flip),
         measure_every=spec.updates,
         seed=seed,
         **settings,

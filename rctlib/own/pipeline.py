@@ -2,12 +2,12 @@
 
 import copy
 import hashlib
+import html
 import os
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,9 +18,9 @@ from torch.nn import functional as F
 
 import rctlib
 from rctlib import evaluate, models, trainers
-from rctlib.own import budget, checks, folders, framing, labelfile, report, saved, scores, sources
+from rctlib.own import budget, checks, folders, framing, labelfile, report, saved, scores, sources, variety
 from rctlib.own.gather import HELD_OUT, Gathered, gather
-from rctlib.own.labelling import Labelling, augmentation, choose, label_pool
+from rctlib.own.labelling import Labelling, choose, label_pool
 from rctlib.own.sources import Items
 from rctlib.runs import profiles
 from rctlib.support import checkpoints, files, hardware, progress, seeds, values, weights
@@ -36,6 +36,14 @@ class Result:
     description: dict[str, Any]
     report: str
     labelling: Labelling | None
+
+    def __repr__(self) -> str:
+        return f"<Result: {report.headline(self.description)}>"
+
+    def _repr_html_(self) -> str:
+        """In Jupyter, the report."""
+        style = "width:100%;height:36rem;border:1px solid #8884"
+        return f'<iframe sandbox title="The report" style="{style}" srcdoc="{html.escape(self.report)}"></iframe>'
 
 
 @contextmanager
@@ -146,6 +154,11 @@ def _examples(images: Gathered, soft: Tensor, usable: Tensor) -> tuple[Tensor, T
     return images.x[: n + len(rows)], torch.cat([targets[:n], targets[rows]]), harm
 
 
+def _fit(model: nn.Module, x: Tensor, y: Tensor, eps: float, updates: int, flip: bool, seed: int) -> trainers.Trained:
+    augment = variety.choose(x, flip, updates * budget.BATCH / len(x))
+    return trainers.speedrun(x, y, eps=eps, updates=updates, model=model, augment=augment, balance=True, seed=seed)
+
+
 def train(
     labelled: Any,
     pool: Any = None,
@@ -183,45 +196,48 @@ def train(
             pool, pool_labels = _listed(Path(pool_labels), pool, classes)
         annotate, total = pool_labels is None and len(pool) > 0, len(labelled) + len(pool)
         frame = framing.choose(labelled, size, model)
-        updates = budget.updates(total, profile) if updates is None else values.count("updates", updates)
-        plain_updates = min(updates, PLAIN_UPDATES)
-        name, width = trainers.network_for(updates)
+        length = budget.updates(total, profile) if updates is None else values.count("updates", updates)
 
         def fresh(outputs: int) -> nn.Module:
+            name, width = trainers.network_for(length)
             with seeds.seeded(seed, "network"):
                 built = models.build(name, outputs, width) if model is None else copy.deepcopy(model)
             return saved.sized(built, frame.size).to(hardware.default_device())
 
         batch = budget.batch_seconds(fresh(2), frame, total, ours=model is None)
         split = split if test is None else _sources(test, ())[0]
+        seen = total + len(split or ())  # by the annotator
         budget.announce(
-            f"Training for {updates:,} updates on images of {frame.size[0]}×{frame.size[1]} pixels",
-            label=annotate and budget.labelling_seconds(method, model, frame, total, profile, label_updates),
-            train=batch * (1.7 * updates + plain_updates),
+            f"Training for {length:,} updates on images of {frame.size[0]}×{frame.size[1]} pixels",
+            label=annotate and budget.labelling_seconds(method, model, frame, seen, profile, label_updates),
+            train=batch * (1.7 * length + min(length, PLAIN_UPDATES)),
             attack=batch * min(HELD_OUT, len(split) if split else len(labelled) / 5),
         )
         images = gather(labelled, pool, frame, seed, test=split, classes=classes)
-        network, names = fresh(len(images.classes)), images.classes
-        if (outputs := evaluate.predict(network, images.x[:2]).shape[1]) != len(names):
+        names = images.classes
+        if (outputs := evaluate.predict(fresh(len(names)), images.x[:2]).shape[1]) != len(names):
             raise ValueError(f"there are {len(names)} classes, but the model has {outputs} outputs")
         given = sources.numbered([] if pool_labels is None else list(pool_labels), names, "pool_labels")[0]
         if not annotate and len(given) != len(pool):
             raise ValueError(f"pool_labels must hold one label for each of {len(pool)} images; got {len(given)}")
         settings = (method, model, backbone, mirror := _mirroring(images, flip), profile, label_updates, seed)
 
-        with _resuming(images, model, eps, updates, names, given.tolist(), *settings):
+        with _resuming(images, model, eps, length, names, given.tolist(), *settings):
             labelling = label_pool(images, *settings) if annotate else None
             soft = labelling.probabilities if labelling else torch.eye(outputs)[given]
             usable = ~labelling.foreign if labelling else torch.ones(len(pool), dtype=torch.bool)
             x, targets, harm = _examples(images, F.pad(soft, (0, outputs - soft.shape[1])), usable)
-            fit = partial(trainers.speedrun, x, targets, augment=augmentation(images, mirror), balance=True, seed=seed)
-            trained = fit(eps=eps, updates=updates, model=network)
-            plain = fit(eps=0, updates=plain_updates, model=fresh(outputs)).model
+            if harm and updates is None:  # the very model that there would be without a pool
+                length = budget.updates(len(labelled), profile)
+            network, plain_updates = fresh(outputs), min(length, PLAIN_UPDATES)
+            trained = _fit(network, x, targets, eps, length, mirror, seed)
+            plain = _fit(fresh(outputs), x, targets, 0, plain_updates, mirror, seed).model
             counts = {"labelled": len(images.y), "pool": len(x) - len(images.y), "held_out": len(images.y_held)}
-            training = {"method": "speedrun", "eps": eps, "updates": updates, "seed": seed, "profile": profile}
+            training = {"method": "speedrun", "eps": eps, "updates": length, "seed": seed, "profile": profile}
+            name, width = trainers.network_for(length) if model is None else (None, None)
             description = {
-                "network": name if model is None else None,
-                "width": width if model is None else None,
+                "network": name,
+                "width": width,
                 "classes": names,
                 **vars(frame),
                 "size": list(frame.size),

@@ -1,14 +1,11 @@
 """Measure a trained model on held-out images, and write the one-page report."""
 
-import base64
-import io
 from collections import Counter
 from pathlib import Path
 from typing import Any
 
 import jinja2
 import torch
-from PIL import Image
 from torch import Tensor, nn
 
 from rctlib import attacks, evaluate
@@ -110,11 +107,6 @@ def advice(description: dict[str, Any]) -> list[str]:
     return [text for text, applies in options.items() if applies][:3]
 
 
-def _embedded(image: Image.Image, kind: str = "png") -> str:
-    image.save(buffer := io.BytesIO(), kind)
-    return f"data:image/{kind};base64,{base64.b64encode(buffer.getvalue()).decode()}"
-
-
 def _attacked(model: nn.Module, plain: nn.Module, images: Gathered, eps: float) -> list[dict[str, Any]]:
     """Held-out images drawn at random, as they are and as PGD changes them against each model."""
     some = scores.sample(images.y_held, SHOWN, "shown")[:SHOWN]
@@ -124,7 +116,7 @@ def _attacked(model: nn.Module, plain: nn.Module, images: Gathered, eps: float) 
         with seeds.seeded("shown"):
             seen = attacks.pgd(network, x, y, eps=radius, steps=20, step_size=radius / 4).cpu() if radius else x
         for row, image, guess in zip(rows, seen, evaluate.predict(network, seen).argmax(1).tolist(), strict=True):
-            row["views"].append({"source": _embedded(pictures.read(image)), "label": images.classes[guess]})
+            row["views"].append({"source": pictures.address(pictures.read(image)), "label": images.classes[guess]})
     return rows
 
 
@@ -135,7 +127,7 @@ def _doubts(images: Gathered, labelling: Labelling) -> list[dict[str, Any]]:
         (image := images.original(len(images.y) + row)).thumbnail((160, 160))
         i = int(images.order[row])
         name, label = images.names[i] if images.names else f"image {i}", images.classes[labelling.labels[i]]
-        source = _embedded(image, "jpeg" if max(image.size) > 64 else "png")
+        source = pictures.address(image, "jpeg" if max(image.size) > 64 else "png")
         doubts.append({"source": source, "name": name, "label": label, "confidence": float(confidence[row])})
     return doubts
 

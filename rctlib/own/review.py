@@ -8,6 +8,7 @@ from typing import Any
 
 import ipywidgets as widgets
 
+from rctlib.book import figures
 from rctlib.own import folders, labelfile
 from rctlib.support import images
 
@@ -68,6 +69,23 @@ class Review(widgets.VBox):  # type: ignore[misc]
         caption = widgets.HTML(f'<div style="font-size:11px;line-height:1.2;overflow-wrap:anywhere">{words}</div>')
         parts = [widgets.Image(value=buffer.getvalue(), layout=size), menu, caption]
         return widgets.VBox(parts, layout={"width": f"{SIDE + 12}px"})
+
+    def _repr_mimebundle_(self, **options: Any) -> Any:
+        """The widget or, for a page that is read without a kernel, a still of it."""
+        if not figures.static():
+            return super()._repr_mimebundle_(**options)
+        tiles = ""
+        for i, tile in zip(self.shown, self.tiles.children, strict=False):
+            (picture := images.read(self.pool.paths[i])).thumbnail((SIDE, SIDE))
+            label, caption = html.escape(tile.children[1].label), tile.children[2].value
+            tiles += (
+                f'<div><img class="dark-light" src="{images.address(picture, "jpeg")}" alt="{label}" '
+                f'style="display:block;width:100%;aspect-ratio:1;object-fit:contain;margin:0">'
+                f'<select disabled style="width:100%"><option>{label}</select>{caption}</div>'
+            )
+        grid = "display:grid;grid-template-columns:repeat(auto-fill,minmax(100px,1fr));gap:10px"
+        note = figures.caption("A still of the first page. In Jupyter the menus work, and buttons turn the pages.")
+        return {"text/html": f'<div style="{grid}">{tiles}</div>{note}'}
 
     def _choose(self, i: int, change: dict[str, Any]) -> None:
         self.unsaved[i] = {"label": change["new"]}

@@ -1,5 +1,7 @@
 """The one way from a file, a PIL image or an array to pixels. An image is what a viewer shows."""
 
+import base64
+import io
 import os
 import re
 import sys
@@ -144,6 +146,12 @@ def read(source: Any, span: Levels | None = None) -> "Image.Image":
     from PIL import Image
 
     return Image.fromarray(as_bytes(pixels(source, span)).expand(3, -1, -1).permute(1, 2, 0).numpy())
+
+
+def address(image: "Image.Image", kind: str = "png") -> str:
+    """An image as an address that holds it, for a page that asks for nothing outside itself."""
+    image.save(buffer := io.BytesIO(), kind)
+    return f"data:image/{kind};base64,{base64.b64encode(buffer.getvalue()).decode()}"
 
 
 @lru_cache(maxsize=64)

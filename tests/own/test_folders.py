@@ -43,7 +43,7 @@ def test_a_messy_folder_gives_the_same_tensors(clean, tmp_path):
     assert torch.equal(ours.x, theirs.x) and torch.equal(ours.y, theirs.y)
     assert folders.layout(tmp_path / "messy")[0].classes == ["café", "dog"]
     assert torch.equal(ours.x[len(ours.y)], images.pixels(clean / ours.names[ours.order[0]]))
-    assert all(torch.equal(images.pixels(original), row) for original, row in zip(ours.originals, ours.x, strict=True))
+    assert all(torch.equal(images.pixels(ours.original(i)), row) for i, row in enumerate(ours.x))
 
 
 @pytest.mark.parametrize(
