@@ -9,6 +9,7 @@ from torch.nn import functional as F
 
 ASKED = 50  # images that are suggested for labelling
 CANDIDATES = 1000  # the least certain images, among which those are chosen
+NEIGHBOURS, PEERS = 10, 5000  # of an image, and the most pool images among which they are sought
 
 
 def calibrated(logits: Tensor, unseen: Tensor, y: Tensor) -> Tensor:
@@ -27,9 +28,23 @@ def calibrated(logits: Tensor, unseen: Tensor, y: Tensor) -> Tensor:
     return (scales[torch.stack(losses).argmin()] * logits).softmax(1)
 
 
+def _apart(z: Tensor, pool: Tensor) -> Tensor:
+    """Which rows of `pool` lie in a group that is unusually much nearer to itself than to any labelled row of `z`."""
+    step = len(pool) // PEERS + 1
+    if len(pool) <= 5 * NEIGHBOURS:
+        return torch.zeros(len(pool), dtype=torch.bool)
+    near = [torch.cdist(rows, pool[::step]).topk(NEIGHBOURS + 1, largest=False) for rows in pool.split(512)]
+    distances, neighbours = (torch.cat(part)[:, 1:] for part in zip(*near, strict=True))
+    gap = torch.cat([torch.cdist(rows, z).amin(1) for rows in pool.split(512)]).square() - distances.square().mean(1)
+    deviation = 1.48 * (gap - gap.median()).abs().median()  # a standard deviation that strangers do not inflate
+    wide = gap > (gap.median() + 2 * deviation).clamp(min=0)
+    return wide & (wide[::step][neighbours].sum(1) >= NEIGHBOURS / 2)
+
+
 def foreign(z: Tensor, y: Tensor, pool: Tensor) -> Tensor:
     """Which rows of `pool` are further from every class than 99% of the labelled rows `z` are.
 
+    For a row in a group that lies apart from all labelled rows, further than half of them is enough.
     A distance is to a class's mean, in units of its spread. It allows for the noise in the mean of a
     rare class, and a labelled row is measured against the mean of the others.
     """
@@ -43,7 +58,9 @@ def foreign(z: Tensor, y: Tensor, pool: Tensor) -> Tensor:
     spread = (y.bincount(own * judges) + 5 * own[judges].mean()) / (y.bincount(judges.float()) + 5)
     usual, n = (inside / spread).amin(1)[judges], int(judges.sum())
     normal = usual.mean() + stdtrit(n - len(counts), 0.998) * math.sqrt(1 + 1 / n) * usual.std()  # for few labels
-    return (outside / spread).amin(1) > max(normal, usual.quantile(0.99, interpolation="higher"))
+    far = (outside / spread).amin(1)
+    alone = far > max(normal, usual.quantile(0.99, interpolation="higher"))
+    return alone | ((far > usual.median()) & _apart(z, pool))
 
 
 def worth_labelling(probabilities: Tensor, pool: Tensor, usable: Tensor) -> Tensor:

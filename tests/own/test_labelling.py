@@ -58,6 +58,15 @@ def test_a_class_that_nobody_labelled_is_foreign():
     assert marked[truth == 4].mean() > 0.95 and marked[truth < 4].mean() < 0.02
 
 
+def test_a_tight_group_among_wide_classes_is_foreign():
+    """No member is far from the classes by their own standard, as with blurred digits among photographs."""
+    (z, y), (pool, _) = clusters([20] * 5, 0.2), clusters([200] * 5, 0.2, seed=1)
+    away = torch.cdist(pool, torch.stack([z[y == k].mean(0) for k in range(5)])).amin(1)
+    group = pool[away.argsort()[850]] + 0.02 * torch.randn(60, 32)
+    marked = trust.foreign(z, y, torch.cat([pool, group])).float()
+    assert not trust.foreign(z, y, group[:5]).any() and marked[1000:].mean() > 0.9 and marked[:1000].mean() < 0.03
+
+
 def test_suggestions_are_doubtful_and_unlike_each_other():
     pool, y = clusters([100, 100, 100], 0.02)
     probabilities = torch.tensor([[0.5, 0.5], [0.55, 0.45], [1, 0]])[y]

@@ -3,6 +3,7 @@ import csv
 import json
 import re
 import shutil
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -11,7 +12,7 @@ from PIL import Image
 from torch import nn
 
 from rctlib import data, evaluate, own, trainers
-from rctlib.own import commands, pipeline, saved
+from rctlib.own import budget, commands, pipeline, saved, variety
 from rctlib.support import checkpoints, files
 
 CLASSES = ["007", "<b>&co", "=1+1", "naïve"]
@@ -34,7 +35,8 @@ def test_from_folder_to_report(rct, tmp_path, capsys):
         own.label(tmp_path, out=tmp_path / "labels.csv")
 
     said = rct("train", ".", "--labels", "labels.csv", "--out", "m", "--updates", 100, *small, cwd=tmp_path)
-    assert "labels 120 of them" in said.stderr and "This will take about" in said.stderr
+    given = sum(bool(row["label"]) for row in rows)  # a few may be taken for strangers
+    assert f"labels {given} of them" in said.stderr and "This will take about" in said.stderr
     assert "chance is 25.0%" in said.stdout and "Mirroring is" in said.stderr
     report = (tmp_path / "m" / "report.html").read_text("utf-8")
     assert "&lt;b&gt;&amp;co" in report and "<b>&co" not in report
@@ -101,13 +103,24 @@ def small():
     return nn.Sequential(nn.AdaptiveAvgPool2d(4), nn.Flatten(), nn.Linear(48, 4))
 
 
-def test_a_pool_with_ruinous_labels_is_left_out(smoke):
-    wrong = (smoke.y_train + 1) % 4
-    counts = [
-        own.train(smoke[2:], smoke.x_train, pool_labels=labels, model=small(), **QUICK).description["images"]
-        for labels in (smoke.y_train, wrong)
-    ]
+def test_a_pool_with_ruinous_labels_leaves_the_model_as_without_it(smoke, monkeypatch):
+    monkeypatch.setattr(budget, "updates", lambda images, _: images // 20)
+    wrong, model = (smoke.y_train + 1) % 4, small()
+    train = partial(own.train, smoke[2:], model=model)
+    good, bad = (train(smoke.x_train, pool_labels=labels) for labels in (smoke.y_train, wrong))
+    counts = [result.description["images"] for result in (good, bad)]
     assert [(count["pool"], count["left_out"]) for count in counts] == [(400, 0), (0, 400)]
+    assert torch.equal(train().model[2].weight, bad.model[2].weight)
+
+
+def test_classes_that_differ_in_colour_alone_survive_recolouring():
+    y = torch.arange(160) % 4
+    x = (
+        0.3 * torch.rand(160, 3, 12, 12)
+        + 0.7 * torch.tensor([[1, 0, 0], [0, 0, 1], [0, 0, 0], [1, 1, 1]])[y, :, None, None]
+    )
+    result = own.train((x[:80], y[:80]), test=(x[80:], y[80:]), updates=60, **QUICK)
+    assert 60 * budget.BATCH / 80 >= variety.OFTEN and result.description["robust"]["value"] > 0.95
 
 
 @pytest.mark.parametrize("rare", [1, 4])

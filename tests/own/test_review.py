@@ -3,6 +3,7 @@ import csv
 import pytest
 from PIL import Image
 
+from rctlib import own
 from rctlib.own import labelfile
 from rctlib.own.review import Review
 from rctlib.support import files
@@ -76,3 +77,27 @@ def test_a_row_deleted_meanwhile_comes_back_with_its_new_label(path):
     path.write_text("path,label\nunlabeled/a.png,dog\n")
     menus(review)[0].value = "=cat"
     assert labelfile.read(path, NAMES, CLASSES) == {0: 1, 1: 0}
+
+
+def test_a_page_without_a_kernel_gets_a_still(path, monkeypatch):
+    review = Review(path.parent, path)
+    assert "application/vnd.jupyter.widget-view+json" in review._repr_mimebundle_()
+    monkeypatch.setenv("RCT_STATIC", "1")
+    (still,) = review._repr_mimebundle_().values()
+    assert still.count("<img") == 3 and "<option>=cat" in still and "c&amp;d" in still
+
+
+def test_the_practice_folder_is_whole_or_absent_and_never_replaced(tmp_path, monkeypatch):
+    monkeypatch.setenv("RCT_DATA", str(tmp_path))
+    with pytest.raises(FileNotFoundError, match="git clone"):
+        own.practice(photos := tmp_path / "photos")
+    for name in [*(f"train/hat/{i:02}.jpg" for i in range(22)), "test/hat/a.jpg", ".git/objects/pack"]:
+        files.write(tmp_path / "clothing" / name, b"")
+    assert sorted(path.name for path in own.practice(photos).glob("unlabeled/*")) == ["20.jpg", "21.jpg"]
+    assert {path.name: len([*path.glob("hat/*")]) for path in photos.iterdir()} == {
+        "labeled": 20,
+        "test": 1,
+        "unlabeled": 0,
+    }
+    (photos / "unlabeled" / "20.jpg").unlink()
+    assert not (own.practice(photos) / "unlabeled" / "20.jpg").exists()

@@ -3,7 +3,7 @@ import pytest
 import torch
 from PIL import Image, ImageDraw
 
-from rctlib.own import checks, scores
+from rctlib.own import checks, scores, variety
 
 
 @pytest.mark.parametrize(
@@ -38,3 +38,10 @@ def test_mirroring_is_off_for_left_and_right_and_on_for_up_and_down():
     x, y = arrows(32)
     assert not checks.mirroring_is_safe(x, y)
     assert checks.mirroring_is_safe(x.transpose(2, 3), y)
+
+
+@pytest.mark.parametrize("flip", [False, True])
+def test_warping_mirrors_only_when_asked(flip):
+    x = torch.full((200, 1, 36, 28), 0.5).index_fill(3, torch.arange(9), 1)
+    left, right = ((half - 0.5).abs().sum((1, 2, 3)) for half in variety.choose(x, flip, 100)(x).chunk(2, 3))
+    assert (left < right).float().mean() == pytest.approx(0.5 * flip, abs=0.1)
