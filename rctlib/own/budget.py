@@ -15,9 +15,9 @@ from rctlib.runs import cost, profiles
 from rctlib.support import hardware, progress, seeds
 
 BATCH = 128
-PASSES = 200  # over the images, unless the machine is too slow for so many
+PASSES = 160  # over the images, unless the machine is too slow for so many
 FEWEST = 400
-PER_THREAD, ON_GPU = 2500, 20_000  # the most updates that are chosen; half as many on a CPU without bf16
+PER_THREAD, ON_GPU = 2000, 20_000  # the most updates that are chosen; half as many on a CPU without bf16
 BACKBONE_OPERATIONS = 1.2e10  # for one image, in the default backbone
 
 

@@ -69,8 +69,11 @@ def mirroring_is_safe(x: Tensor, y: Tensor) -> bool:
     return not (ruined(y >= 0, 1.5, 3 / 4) or any(ruined(y == k, 3, 1 / 3) for k in y.unique()))
 
 
-def pool_does_harm(x: Tensor, targets: Tensor, labelled: int, pool: Tensor) -> bool:
-    """Whether the rows `pool` make the judge clearly worse on the first `labelled` rows."""
+def pool_does_harm(x: Tensor, targets: Tensor, labelled: int, pool: Tensor, accuracy: float = 1) -> bool:
+    """Whether the rows `pool` make the judge clearly worse on the first `labelled` rows.
+
+    So weak a judge misses some harm, so labels whose `accuracy` is clearly below its own count as harmful too.
+    """
     y = targets[:labelled].argmax(1)
     some = scores.sample(y, IMAGES, "pool")
     more = pool[seeds.permutation(len(pool), "pool")[: min(IMAGES, math.ceil(len(pool) * len(some) / labelled))]]
@@ -79,4 +82,5 @@ def pool_does_harm(x: Tensor, targets: Tensor, labelled: int, pool: Tensor) -> b
         _left_out(z, targets[some], z),
         _left_out(torch.cat([z, features(x[more])]), targets[rows], z),
     )
-    return _worse(alone == y[some], helped == y[some]) >= 2
+    right = alone == y[some]
+    return accuracy < 0.9 * scores.balanced(right, y[some]) or _worse(right, helped == y[some]) >= 2

@@ -136,17 +136,18 @@ def _listed(path: Path, pool: Items, classes: Sequence[str] | None) -> tuple[Ite
     return pool.take(given), list(given.values())
 
 
-def _examples(images: Gathered, soft: Tensor, usable: Tensor) -> tuple[Tensor, Tensor, bool]:
+def _examples(images: Gathered, soft: Tensor, labelling: Labelling | None) -> tuple[Tensor, Tensor, bool]:
     """The images to train on, their soft labels, and whether the pool was found to do harm and left out.
 
-    Of the pool, those that are `usable` and repeat no held-out image move to the front, in place.
+    Of the pool, those that are not foreign and repeat no held-out image move to the front, in place.
     """
-    n, usable = len(images.y), usable[images.order]
+    n, accuracy = len(images.y), labelling.accuracy if labelling else 1
+    usable = ~labelling.foreign[images.order] if labelling else torch.ones(len(soft), dtype=torch.bool)
     targets = torch.cat([F.one_hot(images.y, soft.shape[1]), soft[images.order]])
     usable[images.copies - n] = False
     rows = n + usable.nonzero()[:, 0]
-    if harm := len(rows) > 0 and checks.pool_does_harm(images.x, targets, n, rows):
-        progress.say("The pool is left out: its labels make a trial classifier worse on the labelled images.")
+    if harm := len(rows) > 0 and checks.pool_does_harm(images.x, targets, n, rows, accuracy):
+        progress.say("The pool is left out: a trial on the labelled images finds its labels too poor to learn from.")
         rows = rows[:0]
     for start in range(0, len(rows), 4096):
         block = rows[start : start + 4096]
@@ -225,8 +226,7 @@ def train(
         with _resuming(images, model, eps, length, names, given.tolist(), *settings):
             labelling = label_pool(images, *settings) if annotate else None
             soft = labelling.probabilities if labelling else torch.eye(outputs)[given]
-            usable = ~labelling.foreign if labelling else torch.ones(len(pool), dtype=torch.bool)
-            x, targets, harm = _examples(images, F.pad(soft, (0, outputs - soft.shape[1])), usable)
+            x, targets, harm = _examples(images, F.pad(soft, (0, outputs - soft.shape[1])), labelling)
             if harm and updates is None:  # the very model that there would be without a pool
                 length = budget.updates(len(labelled), profile)
             network, plain_updates = fresh(outputs), min(length, PLAIN_UPDATES)

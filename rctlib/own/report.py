@@ -96,7 +96,9 @@ def advice(description: dict[str, Any]) -> list[str]:
         "Try a smaller ε, or more updates: robustness is costing much of the accuracy.": clean["value"]
         - clean["chance"]
         < 0.6 * (plain["interval"][0] - clean["chance"]),
-        "Check the pool's labels: they did harm, and the pool was left out.": d["training"]["pool_did_harm"],
+        "Correct the pool's labels, or try another annotator: they were too poor to use.": d["training"][
+            "pool_did_harm"
+        ],
         "Add a test/ folder, or label more images: so few are held out that the figures are rough.": high - low > 0.2,
         "Correct the pool's doubtful labels, or label more images: over a tenth of them are likely wrong.": labels
         and labels["value"] < 0.9,

@@ -47,7 +47,7 @@ class Review(widgets.VBox):  # type: ignore[misc]
         )
         self.back.on_click(lambda _: self._turn(-1))
         self.skip.on_click(lambda _: self._turn(1))
-        self.accept.on_click(lambda _: self._save({i: {} for i in self.shown}) and self._turn(1))
+        self.accept.on_click(lambda _: self._turn(1) if self._save({i: {} for i in self.shown}) else None)
         super().__init__([self.tiles, widgets.HBox([self.back, self.accept, self.skip]), self.status])
         self._turn(0)
 
@@ -69,6 +69,9 @@ class Review(widgets.VBox):  # type: ignore[misc]
         caption = widgets.HTML(f'<div style="font-size:11px;line-height:1.2;overflow-wrap:anywhere">{words}</div>')
         parts = [widgets.Image(value=buffer.getvalue(), layout=size), menu, caption]
         return widgets.VBox(parts, layout={"width": f"{SIDE + 12}px"})
+
+    def __repr__(self) -> str:
+        return f"<Review of {len(self.order):,} labels>"
 
     def _repr_mimebundle_(self, **options: Any) -> Any:
         """The widget or, for a page that is read without a kernel, a still of it."""

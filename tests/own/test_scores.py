@@ -45,3 +45,8 @@ def test_warping_mirrors_only_when_asked(flip):
     x = torch.full((200, 1, 36, 28), 0.5).index_fill(3, torch.arange(9), 1)
     left, right = ((half - 0.5).abs().sum((1, 2, 3)) for half in variety.choose(x, flip, 100)(x).chunk(2, 3))
     assert (left < right).float().mean() == pytest.approx(0.5 * flip, abs=0.1)
+
+
+def test_labels_that_are_poorer_than_a_trial_classifier_count_as_harmful(smoke):
+    given = smoke.x_train[:120], torch.eye(4)[smoke.y_train[:120]], 60, torch.arange(60, 120)
+    assert checks.pool_does_harm(*given, accuracy=0.5) and not checks.pool_does_harm(*given, accuracy=0.95)
