@@ -30,6 +30,7 @@ parts:
       - file: book/manual/install
       - file: book/manual/running
       - file: book/manual/own-images
+      - file: book/manual/labels
       - file: book/manual/evaluation
       - file: book/manual/clusters
       - file: book/manual/performance
