@@ -75,15 +75,15 @@ def resnet10(num_classes: int = 10, width: int = 64) -> nn.Sequential:
 
 
 def swift(num_classes: int = 10, width: int = 32) -> nn.Sequential:
-    """The speedrun's network: a strided stem, and a residual pair after each of two more strides.
+    """The speedrun's network: a strided stem, and a residual convolution after each of two more strides.
 
     It takes images of any shape from 8 pixels up, and does most of its work at 8×8 and 4×4.
     """
     w = values.count("width", width)
 
     def stage(inputs: int, outputs: int) -> list[nn.Module]:
-        pair = [*_conv(outputs, outputs, 3, 1), nn.SiLU()]
-        return [*_conv(inputs, outputs, 3, 1, 2), nn.SiLU(), Residual(nn.Sequential(*pair), nn.Sequential())]
+        branch = [*_conv(outputs, outputs, 3, 1), nn.SiLU()]
+        return [*_conv(inputs, outputs, 3, 1, 2), nn.SiLU(), Residual(nn.Sequential(*branch), nn.Sequential())]
 
     stem = [Centre(), *_conv(3, w, 4, 1, 2), nn.SiLU()]
     return nn.Sequential(*stem, *stage(w, 2 * w), *stage(2 * w, 4 * w), *_head(4 * w, num_classes))

@@ -8,7 +8,7 @@ from rctlib.annotators import Method
 from rctlib.runs import given
 from rctlib.runs.spec import Annotator, Evaluation, Mining, Robust
 from rctlib.support import additions, values
-from rctlib.trainers.recipe import settings_for
+from rctlib.trainers.recipe import settings_for, shift_for
 
 PAPER_STEP = 0.003  # the step of the paper's test attacks
 MUON: dict[str, Any] = {"optimiser": "muon", "lr": 0.2}
@@ -154,6 +154,7 @@ class Profile:
         """What `trainers.speedrun` trains at 8/255, on an annotator's soft labels or else on the true ones."""
         network, width = trainers.network_for(updates)
         base = settings_for(updates) | {"network": network, "width": width, "eps": 8 / 255, "soft": True}
+        base["shift"] = shift_for(updates)
         if self.name == "smoke":
             base |= {"width": self.sweep[0], "updates": self.sweep[1]}
         return self.robust(dataset, labels=labels, **_merged(base, settings))
@@ -213,7 +214,7 @@ PAPER = Profile(
     mining_depth=8,
     mining_epochs=(32, 64, 128, 256, 512, 1024, 2048, 4096),
     tuned_updates=39_100,
-    sweep=(32, 1000),
+    sweep=(16, 600),
     good=(64, 12_000),
 )
 GPU = replace(
