@@ -9,7 +9,7 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
-from rctlib import models
+from rctlib import models, trainers
 from rctlib.own.framing import Framing
 from rctlib.runs import cost, profiles
 from rctlib.support import hardware, progress, seeds
@@ -29,6 +29,11 @@ def updates(images: int, profile: str) -> int:
     most = ON_GPU if device.type == "cuda" else PER_THREAD * threads // (1 if hardware.has_bf16(device) else 2)
     least = FEWEST if profile == "laptop" else profiles.get(profile).robust_updates
     return max(least, min(most, 100 * math.ceil(PASSES * images / BATCH / 100)))
+
+
+def network(length: int) -> tuple[str, int]:
+    """The speedrun's network for half this length: widely varied images need more updates, and not more weights."""
+    return trainers.network_for(length // 2)
 
 
 def _memory() -> int:

@@ -200,7 +200,7 @@ def train(
         length = budget.updates(total, profile) if updates is None else values.count("updates", updates)
 
         def fresh(outputs: int) -> nn.Module:
-            name, width = trainers.network_for(length)
+            name, width = budget.network(length)
             with seeds.seeded(seed, "network"):
                 built = models.build(name, outputs, width) if model is None else copy.deepcopy(model)
             return saved.sized(built, frame.size).to(hardware.default_device())
@@ -234,7 +234,7 @@ def train(
             plain = _fit(fresh(outputs), x, targets, 0, plain_updates, mirror, seed).model
             counts = {"labelled": len(images.y), "pool": len(x) - len(images.y), "held_out": len(images.y_held)}
             training = {"method": "speedrun", "eps": eps, "updates": length, "seed": seed, "profile": profile}
-            name, width = trainers.network_for(length) if model is None else (None, None)
+            name, width = budget.network(length) if model is None else (None, None)
             description = {
                 "network": name,
                 "width": width,
