@@ -17,7 +17,6 @@ JOBS = {
         speed.evaluation,
         speed.cotraining,
         speed.mining,
-        speed.recipe,
         speed.commands,
         scaling.scaling,
         profile.profile,

@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -20,9 +19,8 @@ from benchmarks import peers, plain
 from benchmarks.peers import EPS, STEP
 from benchmarks.timing import race
 from rctlib import annotators, data, evaluate, fastpath, models, trainers
-from rctlib.runs import artefacts, cost, worker
+from rctlib.runs import artefacts, cost
 from rctlib.runs.profiles import LAPTOP, PROFILES
-from rctlib.runs.spec import Evaluation
 from rctlib.runs.store import Store
 from rctlib.sampling import PriorityQueue
 from rctlib.support import hardware
@@ -169,41 +167,6 @@ def mining() -> Iterator[Row]:
             "target": "under 3%",
             "value": f"{share:.1%}",
         }
-
-
-def ladder(method: str) -> list[Evaluation]:
-    """Complete schedules of growing length, each scored by PGD-20 at 8/255 on the whole test set."""
-    steps, lengths = (1, (1500, 2500)) if method == "fast" else (10, (1000, 2000))
-    runs = (LAPTOP.robust("cifar", method, "resnet10", eps=EPS, steps=steps, updates=n) for n in lengths)
-    return [LAPTOP.evaluation(run, "pgd-20", eps=EPS, step_size=STEP) for run in runs]
-
-
-def recipe() -> Iterator[Row]:
-    """Time to 35%: the updates that each method needs, from stored runs, at the rates measured here."""
-    store, needed = Store(), {}
-    for method in ("fast", "madry"):
-        runs = ladder(method)
-        worker.drain(lambda runs=runs: list(runs), store)  # type: ignore[misc]
-        scores = [(store.record(run) or {})["metrics"]["accuracy"] for run in runs]
-        # If the peer's longest schedule falls short, it needs at least that long.
-        beyond, short = np.nan if method == "fast" else None, scores[-1] < 0.35
-        needed[method] = float(np.interp(0.35, scores, [run.model.updates for run in runs], np.nan, beyond))
-        text = "; ".join(f"{score:.1%} after {run.model.updates:,}" for run, score in zip(runs, scores, strict=True))
-        yield {"job": f"Updates to 35%, {'single step' if method == 'fast' else 'PGD-10'}", "target": "", "value": text}
-    (x, y), model = images(50_000), models.resnet10(width=16).to(DEVICE)
-    # So short a `fast` run checks its held-out images more often than a whole one does, which counts against us.
-    updates, few = (1500, 100) if GPU else (50, 4)
-    ours = partial(trainers.adversarial, model, x, y, method="fast", eps=EPS, updates=updates)
-    peer = partial(peers.loop_train, copy.deepcopy(model), x[: 128 * few], y[: 128 * few], "madry", 128, "torchattacks")
-    rates = race({OURS: ours, "torchattacks": peer}, 1)
-    spent = {
-        OURS: needed["fast"] / updates / rates[OURS]["rate"],
-        "peer": needed["madry"] / few / rates["torchattacks"]["rate"],
-    }
-    value = (
-        f"{'at least ' * short}{spent['peer'] / spent[OURS]:.1f}× ({spent[OURS]:.0f} s against {spent['peer']:.0f} s)"
-    )
-    yield {"job": "Time to 35% under PGD-20, ResNet10 × 16, derived", "target": "10×", "value": value}
 
 
 def commands() -> Iterator[Row]:

@@ -1,15 +1,14 @@
-"""The sprint: complete trainings of ours and of two rivals on CIFAR-10, clocked side by side on two CPU cores each.
+"""The sprint: complete trainings of ours and of two rivals on CIFAR-10, clocked side by side on one thread each.
 
-`python -m benchmarks.sprint` needs torchattacks. It writes `results/sprint.json`, from which the book draws.
+`python -m benchmarks.sprint [TIMES]` needs torchattacks, and makes the rivals' schedules `TIMES` as long.
+It writes `book/sprint.json`, from which the speedrun's chapter draws.
 """
 
 import json
-import os
 import sys
 import time
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from multiprocessing import get_context
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -21,12 +20,12 @@ from rctlib.augment import ShiftFlip
 from rctlib.runs.executor import commit
 from rctlib.support import cores, files, hardware, seeds
 
-EPS, THREADS, CPU = 8 / 255, 2, torch.device("cpu")
+EPS, CPU = 8 / 255, torch.device("cpu")
 OURS, SINGLE, PEER = "speedrun", "single step, plain loop", "PGD-10, torchattacks"
-# The rivals' width, rate and shift did best on validation images. The longest runs start first.
-WIDTH, LR, SHIFT = 32, 0.2, 1
-RUNS = [(PEER, 4000, 0), (PEER, 2000, 0), (SINGLE, 8000, 0), (SINGLE, 4000, 0)]
-RUNS += [(OURS, updates, seed) for updates in (1500, 750) for seed in range(3)]
+WIDTH, SHIFT = 32, 1  # as ours
+LR, DECAY = 0.5, 2e-4  # the better of two pairs on validation images
+RIVALS = [(PEER, 1500), (SINGLE, 6000), (SINGLE, 2000)]
+OWN = [(2400, 0), (2400, 1), (2400, 2), (1000, 0), (400, 0)]  # updates and seed
 
 
 def rival(name: str, x: Tensor, y: Tensor, updates: int) -> nn.Module:
@@ -36,7 +35,7 @@ def rival(name: str, x: Tensor, y: Tensor, updates: int) -> nn.Module:
     single, augment = name == SINGLE, ShiftFlip(SHIFT)
     layout = torch.channels_last if single else torch.contiguous_format
     model = models.swift(10, WIDTH).to(memory_format=layout)  # type: ignore[call-overload]
-    optimiser = torch.optim.SGD(model.parameters(), LR, momentum=0.9, weight_decay=5e-4)
+    optimiser = torch.optim.SGD(model.parameters(), LR, momentum=0.9, weight_decay=DECAY, nesterov=True)
     schedule = torch.optim.lr_scheduler.LambdaLR(optimiser, lambda step: loop.cosine(updates)(step)[0])
     attack = torchattacks.PGD(model, eps=EPS, alpha=EPS / 4, steps=10)
     order = torch.cat([torch.randperm(len(x)) for _ in range(updates * 128 // len(x) + 1)])
@@ -58,7 +57,7 @@ def rival(name: str, x: Tensor, y: Tensor, updates: int) -> nn.Module:
 
 def clocked(name: str, updates: int, seed: int) -> dict[str, Any]:
     """One training, timed from the call to the weights, and then attacked on the whole test set."""
-    torch.set_num_threads(THREADS)
+    torch.set_num_threads(1)
     hardware.keep_freed_memory()
     x, y, x_test, y_test = data.load("cifar10")
     began = time.perf_counter()
@@ -73,18 +72,19 @@ def clocked(name: str, updates: int, seed: int) -> dict[str, Any]:
     return row | {"clean": float(evaluate.accuracy(model, x_test, y_test)), "strong": float(strong)}
 
 
-def main(workers: int) -> None:
-    """Clock every run, `workers` at a time. Each row is stored as it comes."""
-    os.environ["OMP_NUM_THREADS"] = str(THREADS)
-    processor = {"name": torch.cpu.get_capabilities().get("cpu_name"), "threads": THREADS, "side_by_side": workers}
+def main(times: int) -> None:
+    """Clock every run, the longest first. Each row is stored as it comes."""
+    runs = [(name, times * updates, 0) for name, updates in RIVALS] + [(OURS, *run) for run in OWN]
+    workers = min(len(runs), cores.count())
+    processor = {"name": torch.cpu.get_capabilities().get("cpu_name"), "side_by_side": workers}
     processor["precision"] = "bf16" if hardware.has_bf16(CPU) else "fp32"
     stored: dict[str, Any] = {"hardware": processor, "torch": torch.__version__, "commit": commit(), "rows": []}
     with ProcessPoolExecutor(workers, get_context("spawn")) as pool:
-        for done in as_completed([pool.submit(clocked, *run) for run in RUNS]):
+        for done in as_completed([pool.submit(clocked, *run) for run in runs]):
             stored["rows"].append(done.result())
             print(stored["rows"][-1], flush=True)
-            files.write(Path(__file__).parent / "results" / "sprint.json", json.dumps(stored, indent=1).encode())
+            files.write(files.PROJECT / "book" / "sprint.json", json.dumps(stored, indent=1).encode())
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if sys.argv[1:] else max(1, cores.count() // THREADS))
+    main(int(sys.argv[1]) if sys.argv[1:] else 1)
