@@ -137,18 +137,18 @@ class Profile:
 
     def quick(self, dataset: str, method: trainers.Method | str, **settings: Any) -> Robust:
         """A cheap robust run for a sweep: the speedrun's network, on the true labels."""
-        width, updates = self.sweep
-        return self.tuned(dataset, method, "swift", **_merged({"width": width, "updates": updates}, settings))
+        base = {"width": self.sweep[0], "updates": self.sweep[1], "batch_size": min(64, self.robust_batch)}
+        return self.tuned(dataset, method, "swift", **_merged(base, settings))
 
     def quick_annotator(self, dataset: str, method: Method | str, **settings: Any) -> Annotator:
         """A cheap annotator for a sweep, with the speedrun's network and optimiser."""
         base = MUON | {"network": "swift", "width": self.sweep[0], "updates": self.sweep[1]}
-        return self.annotator(dataset, method, **_merged(base, settings))
+        return self.annotator(dataset, method, **_merged(base | {"batch_labelled": 24, "batch_pool": 40}, settings))
 
     def good_labels(self, dataset: str, **settings: Any) -> Annotator:
         """FixMatch with the speedrun's network and optimiser, for as long as about 90% takes on CIFAR-10."""
-        base = {"width": self.good[0], "updates": self.good[1]}
-        return self.quick_annotator(dataset, "fixmatch", **_merged(base, settings))
+        base = MUON | {"network": "swift", "width": self.good[0], "updates": self.good[1]}
+        return self.annotator(dataset, "fixmatch", **_merged(base, settings))
 
     def speedrun(self, dataset: str, updates: int, labels: Annotator | None = None, **settings: Any) -> Robust:
         """What `trainers.speedrun` trains at 8/255, on an annotator's soft labels or else on the true ones."""
@@ -214,7 +214,7 @@ PAPER = Profile(
     mining_depth=8,
     mining_epochs=(32, 64, 128, 256, 512, 1024, 2048, 4096),
     tuned_updates=39_100,
-    sweep=(16, 600),
+    sweep=(16, 400),
     good=(64, 12_000),
 )
 GPU = replace(
