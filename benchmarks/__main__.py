@@ -47,19 +47,17 @@ def tables(stored: dict[str, Row]) -> str:
         ratio = ours / rates[best]["rate"]
         tuned = f"{ours / rates[TUNED]['rate']:.2f}×" if TUNED in rates else ""
         fp32 = f"{rates[FP32]['rate'] / rates[best]['rate']:.2f}×" if FP32 in rates else ""
-        target = f"{row['target']:g}×" + ", missed" * (ratio < row["target"])
         ratios.append(
             [
                 row["job"],
                 f"**{ratio:.2f}×** {best}",
-                target,
                 tuned,
                 fp32,
                 f"{row['ceiling']:.0%}" if "ceiling" in row else "",
             ]
         )
         details += [[row["job"], name, _rate(result), f"{result['start_up']:.1f} s"] for name, result in rates.items()]
-    checks = [[row["job"], row["value"], row["target"]] for row in rows if "value" in row]
+    checks = [[row["job"], row["value"]] for row in rows if "value" in row]
     first = stored[next(name for name in JOBS if name in stored)]
     machine, versions = first["hardware"], ", ".join(f"{name} {version}" for name, version in first["versions"].items())
     threads = f", {machine['threads']} threads" * (machine["device"] == "cpu")
@@ -67,10 +65,10 @@ def tables(stored: dict[str, Row]) -> str:
     return (
         f"{machine['name']}{threads}, {machine['precision']}; {versions}.{ceiling}\n\n"
         + _table(
-            ["Job", "Against the fastest peer", "Target", "Against the tuned peer", "Without bf16", "Of the ceiling"],
+            ["Job", "Against the fastest peer", "Against the tuned peer", "Without bf16", "Of the ceiling"],
             ratios,
         )
-        + _table(["Check", "Measured", "Target"], checks) * bool(checks)
+        + _table(["Check", "Measured"], checks) * bool(checks)
         + ":::{dropdown} Every contender's rate\n"
         + _table(["Job", "Contender", "Images a second", "Start-up"], details)
         + ":::\n"
@@ -96,4 +94,5 @@ def main() -> None:
             files.write(page, tables(stored).encode())
 
 
-main()
+if __name__ == "__main__":
+    main()

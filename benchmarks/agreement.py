@@ -41,7 +41,6 @@ def precision() -> Iterator[Row]:
     for name, sides in scores.items():
         yield {
             "job": f"Fast path against fp32, 3 seeds: {name}",
-            "target": "within seed noise",
             "value": f"{_spread(sides[True])} against {_spread(sides[False])}",
         }
 
@@ -51,7 +50,7 @@ def attacks() -> Iterator[Row]:
     model, (x, y) = artefacts.load_model(Store(), SHIPPED).to(DEVICE), images(10_000 if GPU else 2000, test=True)
     ours = evaluate.robust_accuracy(model, x, y, eps=EPS, attack="pgd-20", step_size=STEP)
     value = f"{ours:.2%} against {peers.pgd20_accuracy(model, x, y, 128, 'torchattacks'):.2%}"
-    yield {"job": f"PGD-20 against torchattacks, {len(x):,} images", "target": "within 0.3 points", "value": value}
+    yield {"job": f"PGD-20 against torchattacks, {len(x):,} images", "value": value}
     n, clock, results = 1000 if GPU else 250, time.perf_counter if GPU else time.process_time, []
     for attack in ("strong", "autoattack"):
         began = clock()
@@ -59,6 +58,5 @@ def attacks() -> Iterator[Row]:
     value = " against ".join(f"{accuracy:.1%} in {seconds:.0f} s" for accuracy, seconds in results)
     yield {
         "job": f"The strong attack against AutoAttack, {n:,} images",
-        "target": "within 1 point, a fifth of the time",
         "value": value,
     }

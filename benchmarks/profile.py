@@ -49,4 +49,4 @@ def profile() -> Iterator[Row]:
             work()
         total, ranked = sum(clock.seconds.values()), sorted(clock.seconds.items(), key=lambda item: -item[1])
         value = ", ".join(f"{kind} {seconds / total:.0%}" for kind, seconds in ranked if seconds > 0.02 * total)
-        yield {"job": f"Profile: {name}", "target": "", "value": value}
+        yield {"job": f"Profile: {name}", "value": value}

@@ -54,13 +54,11 @@ def scaling() -> Iterator[Row]:
             )
             yield {
                 "job": f"`rct train --profile smoke` on {copies * len(x):,} files of 32 pixels",
-                "target": "linear, under 4 GB",
                 "value": value,
             }
         Store(root / "runs").plan(LAPTOP.annotator("cifar", "deep-co-training", updates=20), "laptop", 0)
         value = _cost(root / "runs", "work")
         yield {
             "job": "`rct work` on `laptop` deep co-training, cut to 20 updates",
-            "target": "under 4 GB",
             "value": value,
         }

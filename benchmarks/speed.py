@@ -1,4 +1,4 @@
-"""The timed jobs. Each yields rows: a title, a target ratio, and the contenders' rates."""
+"""The timed jobs. Each yields rows: a title, and the contenders' rates."""
 
 import copy
 import os
@@ -95,7 +95,6 @@ def training() -> Iterator[Row]:
             title = f"{NAMES[method]}, {NAMES[network]} × {width}"
             yield {
                 "job": title,
-                "target": 5 if GPU else 2.5 if full else 3,
                 "rates": rates,
                 "ceiling": rates[OURS]["rate"] * work / ceiling(),
             }
@@ -112,7 +111,7 @@ def evaluation() -> Iterator[Row]:
     contenders[TUNED] = partial(peers.pgd20_accuracy, copy.deepcopy(model), x, y, batch, "torchattacks", tuned=True)
     if not GPU:
         contenders[FP32] = partial(without_bf16, ours)
-    yield {"job": "PGD-20 evaluation, CNN13 × 32", "target": 5 if GPU else 4, "rates": race(contenders, len(x))}
+    yield {"job": "PGD-20 evaluation, CNN13 × 32", "rates": race(contenders, len(x))}
 
 
 def cotraining() -> Iterator[Row]:
@@ -134,7 +133,7 @@ def cotraining() -> Iterator[Row]:
     )
     baseline = partial(plain.deep_co_training, pair, x, y, pool, 48, 80)
     rates = race({OURS: as_if_long(ours, updates), "plain baseline": baseline}, 128 * steps, rctlib=128 * updates)
-    yield {"job": f"Deep co-training, CNN13 × {width}", "target": 5 if GPU else 2.5, "rates": rates}
+    yield {"job": f"Deep co-training, CNN13 × {width}", "rates": rates}
 
 
 def mining() -> Iterator[Row]:
@@ -147,7 +146,7 @@ def mining() -> Iterator[Row]:
 
         ours = partial(trainers.lipschitz, model, x, y, epochs=epochs, lr=0.01)
         rates = race({OURS: ours, "plain baseline": baseline}, n * epochs)
-        yield {"job": f"AOL with the queue, 8 × {width}", "target": 8 if GPU else 3, "rates": rates}
+        yield {"job": f"AOL with the queue, 8 × {width}", "rates": rates}
     x, y = images(25_600)
     uniform = partial(
         trainers.lipschitz, models.aol_mlp(width=256).to(DEVICE), x, y, sampling="uniform", epochs=2, lr=0.01
@@ -164,7 +163,6 @@ def mining() -> Iterator[Row]:
         share = 1 / race({"": draw}, len(losses))[""]["rate"] / step
         yield {
             "job": f"The queue at {n:,} examples, as a share of a uniform step at 8 × 256",
-            "target": "under 3%",
             "value": f"{share:.1%}",
         }
 
@@ -176,10 +174,10 @@ def commands() -> Iterator[Row]:
         body = {key: value for key, value in record.items() if key not in ("id", "spec", "format")}
         for seed in range(5000):
             store.finish(LAPTOP.robust("cifar", "madry", "cnn13", seed=seed), body)
-        for words, target in (("--help", "under 0.5 s"), ("results", "under 2 s")):
+        for words in ("--help", "results"):
             command = [sys.executable, "-m", "rctlib", words]
             run = partial(
                 subprocess.run, command, capture_output=True, check=True, env=os.environ | {"RCT_RUNS": scratch}
             )
             title = f"`rct {words}`" + " on 5,000 records" * (words == "results")
-            yield {"job": title, "target": target, "value": f"{1 / race({'': run}, 1)['']['rate']:.2f} s"}
+            yield {"job": title, "value": f"{1 / race({'': run}, 1)['']['rate']:.2f} s"}

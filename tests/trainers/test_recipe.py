@@ -91,3 +91,17 @@ def test_a_stored_run_is_what_the_function_trains(store):
 def test_a_radius_that_covers_every_image_is_refused(smoke):
     with pytest.raises(ValueError, match="1/255"):
         trainers.speedrun(*smoke[:2], eps=1)
+
+
+@pytest.mark.parametrize("soft", [False, True])
+def test_focus_weighs_each_image_by_its_label_s_probability(soft):
+    x, y, gradients = torch.rand(5, 2), torch.arange(5) % 2, []
+    for focus in (0, 4):
+        with seeds.seeded(0):
+            model = nn.Linear(2, 2)
+        seen = []
+        model.register_forward_hook(lambda _, __, logits, seen=seen: seen.append(logits))
+        loss = trainers.Speedrun(focus=focus).loss(model, x, torch.eye(2)[y] if soft else y, trainers.Threat(0, 1, 0))
+        gradients.append(torch.autograd.grad(loss, seen[-1])[0])
+    p = model(x).softmax(1).gather(1, y[:, None])
+    torch.testing.assert_close(gradients[1], gradients[0] * (1 + 4 * p) / 2)
