@@ -19,6 +19,7 @@ parts:
       - {file: book/errata, title: Errata and departures}
   - caption: Beyond the papers
     chapters:
+      - {file: book/speedrun, title: The speedrun}
       - {file: book/attack_strength, title: "How weak is PGD-5?"}
   - caption: Explorers
     chapters:
