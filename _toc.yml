@@ -3,8 +3,10 @@ root: book/index
 parts:
   - caption: The methods
     chapters:
+      - {file: book/walkthrough, title: Start to finish}
       - {file: book/background, title: Attacks and defences}
       - {file: book/annotators, title: Annotators}
+      - {file: book/real_images, title: What it looks like}
       - {file: book/toy_boundary, title: Why unlabelled data helps}
   - caption: The reproduction
     chapters:

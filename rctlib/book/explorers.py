@@ -23,6 +23,7 @@ from PIL import Image
 
 from rctlib.book import figures, gallery, tables
 from rctlib.book.study import Study
+from rctlib.support import images
 
 LINES: dict[str, Any] = {"palette": "viridis", "marker": "o", "sort": False, "errorbar": None}  # for `sns.lineplot`
 RING: dict[str, Any] = {"color": "#d55e00", "marker": "o", "markersize": 13, "fillstyle": "none", "mew": 2.2}
@@ -110,7 +111,7 @@ class _Panel:
 
 def _source(image: Image.Image) -> str:
     opaque = image.getchannel("A").getextrema()[0] == 255
-    return gallery.source((image.convert("RGB") if opaque else image).quantize(256))
+    return images.address((image.convert("RGB") if opaque else image).quantize(256))
 
 
 def stored(rows: pd.DataFrame, controls: Mapping[str, Sequence[Any]]) -> dict[str, list[Any]]:

@@ -2,7 +2,6 @@
 
 import base64
 import html
-import io
 from collections.abc import Iterable, Sequence
 from typing import Any
 from xml.etree import ElementTree
@@ -13,14 +12,9 @@ from PIL import Image
 
 from rctlib.book import figures
 from rctlib.support import files
+from rctlib.support.images import address
 
 WIDTH = 350  # of a card, in pixels
-
-
-def source(image: Image.Image) -> str:
-    """An image as an address that holds it."""
-    image.save(buffer := io.BytesIO(), "png")
-    return f"data:image/png;base64,{base64.b64encode(buffer.getvalue()).decode()}"
 
 
 def _tile(image: Any, caption: str, wrong: bool) -> str:
@@ -31,7 +25,7 @@ def _tile(image: Any, caption: str, wrong: bool) -> str:
     first, *rest = html.escape(caption).split("\n")
     first = f'<b style="color:#d55e00">✗\xa0{first}</b>' if wrong else first
     return (
-        f'<div><img class="dark-light" src="{source(picture)}" alt="{html.escape(", ".join(caption.splitlines()))}" '
+        f'<div><img class="dark-light" src="{address(picture)}" alt="{html.escape(", ".join(caption.splitlines()))}" '
         f'style="display:block;width:100%;margin:0 0 2px;image-rendering:pixelated">{"<br>".join([first, *rest])}</div>'
     )
 
