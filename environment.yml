@@ -1,7 +1,7 @@
 name: rct
 channels: [conda-forge, nodefaults]
 dependencies:
-  - python=3.11
+  - python=3.14
   - pytorch-cpu>=2.11
   - torchvision
   - numpy
