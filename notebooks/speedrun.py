@@ -185,8 +185,8 @@ def entries(p):
 few = study.runs(entries)
 
 # %%
-stored = select(few, status="ok").assign(percent=100 * few.accuracy)
-stored.reindex(columns=["entry", "length", "test", "percent"]).pivot_table("percent", ["entry", "length"], "test").round(1)
+few = few.reindex(columns=few.columns.union(["entry", "length"])).assign(percent=100 * few.accuracy)
+few.pivot_table("percent", ["entry", "length"], "test").round(1)
 
 # %% tags=["claims", "hide-input"]
 waiting = ", ".join(sorted(f"*{name}*" for name in set(few[few.status != "ok"].get("entry", []))))

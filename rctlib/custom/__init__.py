@@ -21,11 +21,10 @@ from rctlib.support.additions import load
 
 __all__ = ["dataset", "labels", "load", "network"]
 
-Make = TypeVar("Make", bound=Callable[..., nn.Module])
 _rows: dict[str, tuple[Tensor, int]] = {}  # which of the images given as `train` are trained on, and of how many
 
 
-def network(make: Make, name: str | None = None) -> Make:
+def network[Make: Callable[..., nn.Module]](make: Make, name: str | None = None) -> Make:
     """Add a network under the name of `make(num_classes, width)`, a function or a class that builds it.
 
     It takes pixels N×3×H×W in [0, 1]. If `make` has a parameter `shape`, that gets (3, H, W).

@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from rctlib.runs import records
 from rctlib.support import files
@@ -19,7 +19,6 @@ if TYPE_CHECKING:  # specs load PyTorch, and listing a store does without it
     from rctlib.runs.spec import Spec
 
 Record = dict[str, Any]
-T = TypeVar("T")
 LABELS, WEIGHTS = ".npz", ".safetensors"
 
 
@@ -62,7 +61,7 @@ class Store:
 
         return [path for path in found if self.first_readable([path], belongs)]
 
-    def first_readable(self, paths: Iterable[Path], read: Callable[[Path], T]) -> T | None:
+    def first_readable[T](self, paths: Iterable[Path], read: Callable[[Path], T]) -> T | None:
         """Read the first of `paths` that is whole, and set aside those before it."""
         for path in paths:
             try:
@@ -118,7 +117,7 @@ class Store:
         """The file that `record` comes from."""
         return found[0] if (found := self._visible([run.id for run in lineage(spec)])) else None
 
-    def _all(self, folder: Path, read: Callable[[Path], T | None]) -> list[T]:
+    def _all[T](self, folder: Path, read: Callable[[Path], T | None]) -> list[T]:
         found = (self.first_readable([p], read) for p in sorted(folder.glob("[!.]*.json")) if p not in self.unreadable)
         return [item for item in found if item is not None]
 

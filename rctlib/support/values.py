@@ -4,9 +4,6 @@ import math
 import re
 from collections.abc import Callable, Collection, Iterable
 from fractions import Fraction
-from typing import TypeVar
-
-T = TypeVar("T")
 
 
 def number(name: str, value: object, low: float = 0, high: float = math.inf) -> float:
@@ -89,7 +86,7 @@ def flag(name: str, value: object) -> bool:
     return words[word]
 
 
-def listed(name: str, value: object, parse: Callable[[str, object], T]) -> list[T]:
+def listed[T](name: str, value: object, parse: Callable[[str, object], T]) -> list[T]:
     """Return a list without repeats from a list, one value, `"[1, 2]"` or `"1,2"`. `None` gives an empty one."""
     if value is None:
         return []

@@ -145,7 +145,8 @@ def test_what_the_code_changes_by_running_is_no_edit(cell, store):
 def test_a_method_that_could_pass_for_another_is_refused(body, cause, cell):
     with pytest.raises(ValueError, match=cause):
         scope = cell(
-            f"from dataclasses import *\nfrom rctlib.trainers import *\n@dataclass(frozen=True)\nclass Mine(Trades): {body}"
+            "from dataclasses import *\nfrom rctlib.trainers import *\n"
+            f"@dataclass(frozen=True)\nclass Mine(Trades): {body}"
         )
         SMOKE.robust("cifar", scope.Mine(), "cnn13")
 
