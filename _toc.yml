@@ -22,6 +22,7 @@ parts:
   - caption: Beyond the papers
     chapters:
       - {file: book/speedrun, title: The speedrun}
+      - {file: book/own_images, title: Your own photographs}
       - {file: book/attack_strength, title: "How weak is PGD-5?"}
   - caption: Explorers
     chapters:

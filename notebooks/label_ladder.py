@@ -15,7 +15,7 @@
 # That is a claim about labels, whoever made them. So this chapter trains one network on a ladder of labels, from
 # uniform noise through several annotators to the truth, and changes nothing else. For a given seed the rungs share
 # the split, the first weights and the order of the batches. The paper gives no schedule, so every rung takes the
-# one that was tuned for [the speedrun](manual/performance.md). The losses are [Madry's and TRADES](background.md),
+# one that was tuned for [the speedrun](speedrun.ipynb). The losses are [Madry's and TRADES](background.md),
 # at the paper's λ = 1.
 
 # %% tags=["parameters"]

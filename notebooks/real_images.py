@@ -41,7 +41,7 @@ warning = " This is a test of the code, not a result." * (p.name == "smoke")
 # %% [markdown]
 # ## An attack
 #
-# The *robust* model ships with the book: [the speedrun](manual/performance.md) trained it against changes of 8/255, on
+# The *robust* model ships with the book: [the speedrun](speedrun.ipynb) trained it against changes of 8/255, on
 # 4,000 true labels and the `pretrained` annotator's for the rest. The *plain* one is a narrower network of the same
 # kind, which we train here briefly on the true labels, with no attack.
 

@@ -77,7 +77,7 @@ Markdown(f"{len(known):,} images keep their label, and {len(pool):,} lose it.")
 # The *annotator* is [deep co-training](annotators.md). Both networks learn the known labels. λ₁ weighs their
 # agreement on the pool. λ₂ and λ₃ weigh the term that should keep them different: each is shown images made to fool the
 # other, and must not be fooled. These are the paper's values. The network and the optimiser are not the
-# paper's, but those of [the speedrun](manual/performance.md), our recipe for short schedules.
+# paper's, but those of [the speedrun](speedrun.ipynb), our recipe for short schedules.
 
 # %%
 method = annotators.DeepCoTraining(lambda1=10, lambda2=0.5, lambda3=0.5)

@@ -62,7 +62,7 @@ def _explained(backbone: str) -> Iterator[None]:
         chain: list[BaseException] = [error]
         while cause := chain[-1].__cause__:
             chain.append(cause)
-        for status in (e.response.status_code for e in chain if hasattr(getattr(e, "response", None), "status_code")):
+        for status in filter(None, (getattr(getattr(e, "response", None), "status_code", None) for e in chain)):
             advice = ADVICE.get(status, f"Try again later, {ELSEWHERE}")
             raise OSError(f"the hub answered {status} for the backbone {backbone}. {advice}") from error
         if any(isinstance(e, LocalEntryNotFoundError) for e in chain):

@@ -107,13 +107,15 @@ def claims() -> list[dict[str, Any]]:
 
 def wanted(profile: str) -> list["Spec"]:
     """The book's runs that have no record: any that `order.yml` puts first, the headline claims', then the rest."""
+    import pandas as pd
+
     found = {study.name: study for study in studies(profile)}
     runs = [
         found[name].specs[run]
         for step in yaml.safe_load((FOLDER / "order.yml").read_bytes()).get(profile, ())
         for name, query in step.items()
         if name in found
-        for run in found[name].tables[0].query(f"profile == '{profile}' and ({query})").run
+        for run in pd.concat(found[name].tables).query(f"profile == '{profile}' and ({query})").run
     ]
     runs += [run for _, run in sorted((pair for s in found.values() for pair in s.wanted), key=lambda pair: pair[0])]
     store = next(iter(found.values())).store

@@ -96,7 +96,7 @@ def gather(
         x, y = map(torch.cat, zip(read_known(test, frame, classes), (x, y), strict=True))
         labelled = sources.joined([test, labelled])
     keys, first, twin = np.unique(digests(x), return_index=True, return_inverse=True)
-    for i in (y != y[first[twin]]).nonzero()[:, 0].tolist():
+    for i in (y != y[torch.from_numpy(first[twin])]).nonzero()[:, 0].tolist():
         one, other = (labelled.names[j] if labelled.names else f"labelled image {j}" for j in (first[twin[i]], i))
         raise ValueError(f"{one} and {other} are the same image under two classes; remove one")
     out = _held_out(y[first], torch.from_numpy(first < extra), seed).numpy()

@@ -43,7 +43,7 @@ def save(store: Store, spec: Spec, each: Mapping[str, Tensor]) -> None:
 
 def load(store: Store, spec: Spec) -> Arrays | None:
     """The outcomes behind a run's record, by metric, if it has them."""
-    metrics = (store.record(spec) or {}).get("metrics")
+    metrics = (store.record(spec) or {}).get("metrics", {})
     for path in store.find(spec, SUFFIX) if metrics else ():
         # A file may be left from another training of the same run.
         each = store.first_readable([path], read_arrays)

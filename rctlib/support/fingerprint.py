@@ -30,7 +30,7 @@ _HEAP_TYPE = 1 << 9
 def is_library(file: str | None) -> bool:
     """Whether a source file is Python's, an installed package's or ours."""
     path = PurePath(file or "")
-    roots = (sysconfig.get_path("stdlib"), files.PACKAGE)
+    roots = (PurePath(sysconfig.get_path("stdlib")), files.PACKAGE)
     return bool({"site-packages", "dist-packages"} & set(path.parts)) or any(map(path.is_relative_to, roots))
 
 

@@ -75,5 +75,5 @@ def speedrun(
         network, width = network_for(updates)
         with seeds.seeded(seed, "network"):
             model = models.build(network, labels.shape[1] if labels.ndim == 2 else int(labels.max()) + 1, width)
-    recipe = settings_for(updates) | {"augment": ShiftFlip(shift_for(updates))}
+    recipe: dict[str, Any] = settings_for(updates) | {"augment": ShiftFlip(shift_for(updates))}
     return adversarial(model, x, y, eps=eps, seed=seed, **recipe | settings)
