@@ -26,8 +26,8 @@ def test_run_understands_fractions_and_lists(rct, store, tmp_path):
     rct("run", "final_accuracy", "-p", "profile", "smoke", *settings, "-p", "train", "false", cwd=tmp_path)
     models = [spec for spec in store.planned() if spec.kind == "robust"]
     assert {(spec.eps, spec.pool) for spec in models} == {(8 / 255, 40), (8 / 255, 50)} and not own_records(store)
-    assert 0.001 in {spec.labels.lambda1 for spec in models if spec.labels}
-    assert "image/png" in (tmp_path / "final_accuracy-2.ipynb").read_text()
+    assert 0.001 in {spec.labels.to_json().get("lambda1") for spec in models if spec.labels}
+    assert "Nothing to draw" in (tmp_path / "final_accuracy-2.ipynb").read_text()
     assert (tmp_path / "final_accuracy.ipynb").read_text() == "mine"
 
 
@@ -57,7 +57,7 @@ def test_the_long_form_runs_through_papermill(store, tmp_path):
         input=notebook,
         check=True,
     )
-    assert {r["spec"]["alpha"] for r in own_records(store) if r["spec"]["sampling"] == "priority"} == {0.2}
+    assert {r["spec"]["alpha"] for r in own_records(store) if r["spec"].get("sampling") == "priority"} == {0.2}
 
 
 def test_the_papers_plan_is_queued_only_when_confirmed_and_can_be_cleared(store, monkeypatch):

@@ -10,7 +10,7 @@ from torch.nn import functional as F
 from rctlib import attacks, losses
 from rctlib.attacks import each
 from rctlib.evaluate.scores import correct
-from rctlib.fastpath import Forward, Runner
+from rctlib.fastpath import Forward, Runner, known
 
 State = dict[str, Tensor]  # one row for each image that still stands
 Loss = Callable[[Tensor, Tensor], Tensor]  # logits and the images' positions in the search
@@ -60,6 +60,7 @@ class Search:
         # The margin, in those units, below which `f` leaves a doubt. A randomised model is judged at the end only.
         rounds = runner.bf16 or runner.dtype != runner.precision or runner.device.type == "cuda"
         self.doubt = -math.inf if luck is not None else math.inf if surrogate else 0.01 * rounds
+        self.smooth = known.is_smooth(runner.model)
         self.standing, self.probes = torch.ones_like(y, dtype=torch.bool), 0
         self.unchecked: list[tuple[Tensor, Tensor]] = []  # points and their margins, since the last look
         start = attacks.uniform_start(x, eps, norm)
@@ -126,13 +127,16 @@ class Search:
 
         What a run may still gain is taken as all that the present gradient promises anywhere in the ball,
         which is exact for a linear model, plus `PATIENCE` ÷ steps of the most that any class has gained so far.
+        Past a kink the gradient promises nothing, so only a smooth model is spared.
         """
+        if not self.smooth:
+            return True
         s, index = self.state, self.state["index"]
         moved = (s["logits"] - self.clean[index]) / self.scale[index, None]
         gained = moved.amax(1) - moved.gather(1, self.y[index, None])[:, 0]
         s["gained"] = gained.maximum(s.get("gained", gained))
         s["closest"] = s["margin"].minimum(s.get("closest", s["margin"]))
-        if not math.isfinite(self.doubt) or self.unchecked or (self.probes % 8 and self.probes not in (2, 4)):
+        if self.unchecked or (self.probes % 8 and self.probes not in (2, 4)):
             return True
         step = self.eps * attacks.direction(s["grad"], self.norm)
         corner = attacks.project(s["x"] + step, s["x"], self.eps, self.norm)

@@ -33,6 +33,11 @@ def aol_classes(model: nn.Module) -> int:
     return last.classes if isinstance(last, aol.Scores) and _consists_of(model, _AOL) else 0
 
 
+def is_smooth(model: nn.Module) -> bool:
+    """Whether the model is one of ours without a kink, such as a ReLU or a max-pooling has."""
+    return _consists_of(model, tuple(set(_LAYERS) - {nn.ReLU, nn.LeakyReLU, nn.MaxPool2d}))
+
+
 def is_ours(model: nn.Module) -> bool:
     """Whether the model is sure to leave its input alone, to draw nothing in eval mode, and to have true gradients."""
     first = next((m for m in model.modules() if not isinstance(m, nn.Sequential | models.Residual)), None)

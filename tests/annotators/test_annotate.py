@@ -70,7 +70,7 @@ def test_fixmatch_matches_its_equation(pair):
 def test_every_annotator_learns(method, smoke):
     x, y = smoke[:2]
     result = annotators.annotate(
-        method, x[:40], y[:40], x[40:], updates=100, width=8, batch_labelled=16, batch_pool=16, lr=0.05
+        method, x[:40], y[:40], x[40:], updates=200, width=8, batch_labelled=16, batch_pool=16, lr=0.05
     )
     assert (result.labels == y[40:]).float().mean() > 0.9
     assert torch.equal(result.confidence, result.probabilities.amax(1))

@@ -5,9 +5,10 @@ import pytest
 import torch
 from torch import nn
 
-from rctlib import attacks, evaluate, trainers
+from rctlib import attacks, evaluate, models, trainers
 from rctlib.evaluate import apgd
 from rctlib.fastpath import Runner
+from rctlib.support import seeds
 
 
 class Then(nn.Module):
@@ -112,11 +113,16 @@ def test_a_mistake_between_two_looks_is_not_missed():
     assert search.standing.tolist() == [True, False, True] and search.state["index"].tolist() == [0, 2]
 
 
-def test_sparing_hopeless_runs_saves_work_and_changes_no_verdict(robust_model, eps, smoke, monkeypatch):
-    x, y, work = smoke.x_test[:24], smoke.y_test[:24], []
-    probe = apgd.Search.probe
+@pytest.mark.parametrize("seed", [0, 1, None])
+def test_only_a_smooth_model_is_spared_and_no_verdict_changes(seed, robust_model, halfway, smoke, monkeypatch):
+    model, work, probe = robust_model, [], apgd.Search.probe
+    if seed is not None:
+        with seeds.seeded(seed):
+            model = trainers.speedrun(*smoke[:2], eps=0.04, updates=80, batch_size=32, model=models.swift(4, 8)).model
+    eps = halfway(model)
     monkeypatch.setattr(apgd.Search, "probe", lambda s, loss: work.append(len(s.state["x"])) or probe(s, loss))
-    sparing, spent = evaluate.robust_images(robust_model, x, y, eps=eps), sum(work)
+    sparing, spent = evaluate.robust_images(model, *smoke[2:], eps=eps), sum(work)
     monkeypatch.setattr(apgd.Search, "drop_hopeless", lambda search: True)
-    full = evaluate.robust_images(robust_model, x, y, eps=eps)
-    assert torch.equal(sparing, full) and 0 < full.sum() < 24 and spent < 0.8 * (sum(work) - spent)
+    full = evaluate.robust_images(model, *smoke[2:], eps=eps)
+    assert torch.equal(sparing, full) and full.any() and not full.all()
+    assert 2 * spent == sum(work) if seed is None else spent < 0.8 * (sum(work) - spent)

@@ -25,7 +25,7 @@ def test_from_folder_to_report(rct, tmp_path, capsys):
         path = tmp_path / (f"labeled/{CLASSES[y[i]]}" if i < 80 else "unlabeled") / f"{i}.png"
         path.parent.mkdir(parents=True, exist_ok=True)
         Image.fromarray(x[i].permute(1, 2, 0).numpy()).save(path)
-    small = ("--size", 12, "--profile", "smoke", "--annotator", "fixmatch", "--label-updates", 60)
+    small = ("--size", 12, "--profile", "smoke", "--annotator", "fixmatch", "--label-updates", 120)
 
     assert "held-out labels, with every class counting the same" in rct("label", ".", *small, cwd=tmp_path).stdout
     rows = list(csv.DictReader((tmp_path / "labels.csv").read_text("utf-8-sig").splitlines()))

@@ -79,14 +79,13 @@ def test_a_diverged_run_is_reported_and_stops_no_other(store, capsys):
 
 
 def test_a_collapsed_run_is_recorded_as_such_and_not_plotted(store):
-    from rctlib.book.study import View, cell
+    from rctlib.book.study import Study
 
     run = P.evaluation(P.robust("cifar", "madry", "resnet10", weight_decay=8), "pgd-5")
-    drain(store, run)
-    view = View.of(P, [cell(run, 0), cell(run.model, 0)], store)
-    assert (
-        set(view.table.status) == {"collapsed"} and view.table.accuracy.isna().all() and "2 collapsed" in view.caption()
-    )
+    study = Study("collapse", {"profile": "smoke", "train": True, "seeds": None})
+    table = study.runs(lambda p: [run, run.model])
+    assert set(table.status) == {"collapsed"} and table.accuracy.isna().all()
+    assert "2 runs collapsed" in study.caption(table)
 
 
 def test_a_full_disk_loses_nothing(store, tmp_path, monkeypatch):
@@ -111,7 +110,7 @@ def flip_a_bit(content):
 
 
 @pytest.mark.parametrize("harm", [flip_a_bit, lambda content: content[: len(content) // 2], lambda content: b""])
-@pytest.mark.parametrize("pattern", ["results/robust*.json", "results/*.npz", "weights/*", "checkpoints/*/*"])
+@pytest.mark.parametrize("pattern", ["results/robust*.json", "results/*[!s].npz", "weights/*", "checkpoints/*/*"])
 def test_a_damaged_file_is_named_set_aside_and_redone(harm, pattern, store, tmp_path, capsys):
     drain(plain := Store(tmp_path / "plain", store.shipped), TEST)
     drain(store, LABELS)

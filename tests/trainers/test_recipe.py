@@ -64,6 +64,7 @@ def test_it_notices_a_collapse_and_keeps_the_weights_from_before(narrow, smoke):
     def sabotage(batch):
         if next(calls) >= 250:
             narrow[-1].weight.data.zero_()
+            narrow[-1].bias.data.copy_(torch.tensor([100, 0, 0, 0]))
         return batch
 
     options = {"batch_size": 16, "augment": sabotage, "average": 0}
