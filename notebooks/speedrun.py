@@ -43,7 +43,7 @@ import json
 from rctlib import shipped
 from rctlib.book import figures, plots
 from rctlib.book.study import Study
-from rctlib.book.tables import complete, select
+from rctlib.book.tables import complete, mean, select
 from rctlib.runs import cost
 from rctlib.support import files
 
@@ -97,7 +97,8 @@ for name, rows in means[means.contender != "speedrun"].groupby("contender"):
 # %% [markdown]
 # ## What each ingredient is worth
 #
-# Each run leaves one out and keeps the number of updates. ResNet10 also takes about three times as long.
+# Each run leaves one out and keeps the number of updates. The other seeds, and ResNet10, which takes about three
+# times as long, are marked `later`: they are shown once they are stored.
 
 # %% tags=["grid"]
 WITHOUT = {
@@ -115,7 +116,7 @@ def grid(p):
             model = p.speedrun(dataset, updates, eps=eps, seed=seed, **change)
             images = p.evaluation(model, "pgd-20").images // 2
             for run in (model, p.evaluation(model, "strong", eps=eps, images=images)):
-                yield run, dict(variant=name, later=bool(seed) and not seeds)
+                yield run, dict(variant=name, later=not seeds and (seed > 0 or "network" in change))
 
 
 runs = study.runs(grid)
@@ -145,7 +146,8 @@ def elsewhere(p):
         plain = p.robust("svhn", "madry", "cnn13", eps=radius)
         for model in (plain, p.speedrun("svhn", 1000, eps=radius, eps_warmup=0)):
             for run in (model, p.evaluation(model, "strong", eps=radius)):
-                yield run, dict(radius=radius, cost=cost.operations(model) / cost.operations(plain))
+                share = round(cost.operations(model) / cost.operations(plain), 2)
+                yield run, dict(radius=radius, cost=share, later=model == plain and radius != p.svhn.eps)
 
 
 digits = study.runs(elsewhere)
@@ -185,12 +187,29 @@ def entries(p):
 few = study.runs(entries)
 
 # %%
-few = few.reindex(columns=few.columns.union(["entry", "length"])).assign(percent=100 * few.accuracy)
+few = few.reindex(columns=few.columns.union(["entry", "length", "test"])).assign(percent=100 * few.accuracy)
 few.pivot_table("percent", ["entry", "length"], "test").round(1)
 
 # %% tags=["claims", "hide-input"]
-waiting = ", ".join(sorted(f"*{name}*" for name in set(few[few.status != "ok"].get("entry", []))))
+waiting = "; ".join(sorted(f"*{name}*" for name in set(few[few.status != "ok"].get("entry", []))))
 study.finding(True, study.caption(few) + f" Not yet run: {waiting}." * bool(waiting))
+
+# %% [markdown]
+# The strong attack is our own. Here it stands beside the authors' AutoAttack {cite:p}`croce2020` on the shipped model.
+
+
+# %% tags=["grid"]
+def check(p):
+    for attack in ("strong", "autoattack") if p.name == "laptop" else ():
+        yield p.evaluation(shipped.RUN, attack, eps=8 / 255, images=200), dict(later=True)
+
+
+checked = study.runs(check, "test")
+
+# %% tags=["claims", "hide-input"]
+ours, theirs = (mean(checked, test=attack) for attack in ("strong", "autoattack"))
+text = f"Of the first 200 test images, the strong attack leaves {ours:.1%} and AutoAttack {theirs:.1%}."
+study.finding(not ours - theirs > 0.01, text * bool(theirs > 0))
 
 # %% [markdown]
 # ## Rerun it
