@@ -24,8 +24,8 @@ EPS, CPU = 8 / 255, torch.device("cpu")
 OURS, SINGLE, PEER = "speedrun", "single step, plain loop", "PGD-10, torchattacks"
 WIDTH, SHIFT = 32, 1  # as ours
 LR, DECAY = 0.5, 2e-4  # the better of two pairs on validation images
-RIVALS = [(PEER, 1000), (SINGLE, 4000)]
-OWN = [(2400, 0), (2400, 1), (2400, 2), (800, 0), (300, 0)]  # updates and seed
+RIVALS = [(PEER, 1000), (SINGLE, 5000)]
+OWN = [(1500, 0), (1500, 1), (1500, 2), (600, 0), (250, 0)]  # updates and seed
 
 
 def rival(name: str, x: Tensor, y: Tensor, updates: int) -> nn.Module:

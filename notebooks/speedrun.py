@@ -22,7 +22,7 @@
 # from rctlib import data, shipped, trainers
 #
 # x, y, x_test, y_test = data.load("cifar10")
-# model = trainers.speedrun(x, y, eps=8 / 255, updates=2400).model  # `updates` alone sets the effort
+# model = trainers.speedrun(x, y, eps=8 / 255, updates=1500).model  # `updates` alone sets the effort
 # model = shipped.robust_model()  # or take the one that comes with the book
 # ```
 #
