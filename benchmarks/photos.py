@@ -100,11 +100,12 @@ def table(rows: list[dict[str, Any]]) -> str:
         scores = [f"{model[key]['value']:.1%} ({counts[key] / counts['images']:.1%})" for key in ("clean", "robust")]
         plain = ", ".join(f"{model['plain'][key]['value']:.0%}" for key in ("clean", "robust"))
         minutes = f"{row['core_seconds'] / 60:.1f}" + "*" * (bool(pool) and not row["cold"])
+        minutes += f" ({row['hardware']['precision']}, {model['training']['updates']:,} updates)"
         return [CASES[row["case"]][0], str(row["seed"]), pool, *scores, plain, minutes]
 
     titles = ["Labelled + pool", "Seed", "Pool right", "Clean", "Strong attack", "Plainly trained", "Core-minutes"]
     lines = [cells(row) for row in sorted(rows, key=lambda row: list(CASES).index(row["case"]))]
-    machine = "{name}, {threads} thread(s), {precision}".format(**rows[-1]["hardware"])
+    machine = "; ".join(sorted({"{name}, threads: {threads}".format(**row["hardware"]) for row in rows}))
     return f"{markdown(titles, lines)}\n{machine}. \\* The store already held features.\n"
 
 
