@@ -58,9 +58,9 @@ study = Study("speedrun", globals(), dataset="cifar", updates=1000, eps=8 / 255)
 #
 # How long does it take to reach 35% on CIFAR-10 at 8/255, with all labels? Each dot is a complete training, clocked
 # from the call to the weights and attacked on all 10,000 test images. The rivals are plain PyTorch loops with SGD: one
-# around torchattacks' PGD-10 as documented, and one with a single step {cite:p}`wong2020`, autocast and channels-last.
-# They have our network and augmentation, and the better of two rates. `python -m benchmarks.sprint` measures all
-# three in one run.
+# around torchattacks' PGD-10 as documented, and one with a single step {cite:p}`wong2020` and channels-last.
+# They have our network and augmentation, and the better of two rates. The second, like us, takes bf16 where the
+# processor has it. `python -m benchmarks.sprint` measures all three in one run.
 
 # %%
 clocked = json.loads((files.PROJECT / "book" / "sprint.json").read_text())
@@ -130,7 +130,7 @@ study.show(figure, shown, "Standard and robust accuracy without each ingredient,
 
 # %% [markdown]
 # The strong attack has half of the test images here. A hollow dot has too few seeds for an interval, and a gap of
-# half a point between two single runs may be chance. The focus works by giving less to the hardest classes too;
+# half a point between two single runs may be chance. The focus gives less to hard images, and so to hard classes;
 # `focus=0` weighs all images alike.
 #
 # ## Other data, other radii
