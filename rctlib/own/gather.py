@@ -99,7 +99,7 @@ def gather(
     for i in (y != y[torch.from_numpy(first[twin])]).nonzero()[:, 0].tolist():
         one, other = (labelled.names[j] if labelled.names else f"labelled image {j}" for j in (first[twin[i]], i))
         raise ValueError(f"{one} and {other} are the same image under two classes; remove one")
-    out = _held_out(y[first], torch.from_numpy(first < extra), seed).numpy()
+    out = _held_out(y[torch.from_numpy(first)], torch.from_numpy(first < extra), seed).numpy()
     kept, held = first[~out], first[out]
     if not len(held):
         raise ValueError("holding images out needs a class with at least two labelled images")
