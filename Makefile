@@ -30,7 +30,7 @@ readme: .venv/installed
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --no-compile --editable ".[dev]"
+	$(BIN)/pip install --quiet --editable ".[dev]"
 	touch $@
 
 # The peers pin old packages, so they get an environment of their own, on top of the same PyTorch.
