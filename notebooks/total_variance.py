@@ -161,7 +161,7 @@ def readings(p):
 
 
 MEASURES = {"fooled": "peer fooled", "total_variation": "total variation", "test_accuracy": "validation accuracy"}
-tried = study.runs(readings, *MEASURES)
+tried = study.runs(readings, "reading", *MEASURES)
 
 # %%
 shown = complete(tried, by=["reading"])

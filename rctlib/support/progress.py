@@ -17,7 +17,8 @@ _place: ContextVar[str] = ContextVar("place", default="")
 
 
 def _in_notebook() -> bool:
-    return "ipykernel" in sys.modules and os.environ.get("RCT_PROGRESS") != "terminal"
+    kernels = sys.modules.get("ipykernel.kernelbase")
+    return bool(kernels and kernels.Kernel.initialized()) and os.environ.get("RCT_PROGRESS") != "terminal"
 
 
 def say(line: str) -> None:

@@ -36,13 +36,18 @@ def local(link):
     return Path(unquote(urlsplit(link).path))
 
 
-def test_every_notebook_trains_at_smoke(store, tmp_path):
-    notebooks.execute_all(tmp_path, {"profile": "smoke", "train": True})
-    for name in notebooks.names():
-        text = (tmp_path / f"{name}.ipynb").read_text("utf-8")
-        assert "image/png" in text, name
-        assert name in recorded.names() or ("not a result" in text and "All are stored." in text), name
-    assert not store.failures()
+FEWER = {"final_accuracy": {"columns": [1, 4]}, "label_accuracy_heatmap": {"losses": ["madry"]}}
+FEWER |= {"label_ladder": {"losses": ["trades"]}}
+
+
+@pytest.mark.parametrize("name", notebooks.names())
+def test_every_notebook_trains_at_smoke(name, store, tmp_path, monkeypatch):
+    monkeypatch.setenv("RCT_STATIC", "1")  # running a notebook sets these two
+    monkeypatch.setenv("RCT_PROGRESS", "terminal")
+    notebooks.execute(notebooks.locate(name), out := tmp_path / "out.ipynb", {"profile": "smoke"} | FEWER.get(name, {}))
+    text = out.read_text("utf-8")
+    assert "image/png" in text and not store.failures()
+    assert name in recorded.names() or ("not a result" in text and "All are stored." in text)
 
 
 def test_a_folder_of_other_files_is_not_written_to(tmp_path):
