@@ -60,8 +60,6 @@ def execute(source: Path, out: Path, parameters: Mapping[str, Any]) -> None:
         "--IPKernelApp.capture_fd_output=False",
         "--IPKernelApp.log_level=CRITICAL",
         "--HistoryManager.enabled=False",
-        # ipykernel 7 may close its output while another thread still flushes it, and then hangs for half a minute.
-        "--IPKernelApp.exec_lines=__import__('atexit').register(__import__('time').sleep, 0.3)",
     ]
     partial_out = out.with_name(f".{out.stem}.{os.getpid()}.ipynb")  # a failed run leaves an earlier `out` alone
     try:

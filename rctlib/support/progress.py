@@ -2,6 +2,7 @@
 
 import os
 import sys
+import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, nullcontext
 from contextvars import ContextVar
@@ -11,6 +12,9 @@ import tqdm.auto
 from torch import Tensor
 
 from rctlib.support import checkpoints, interrupts
+
+# tqdm's own lock starts a helper process that ignores SIGTERM, and a Jupyter kernel waits 30 s for it at exit.
+tqdm.tqdm.set_lock(threading.RLock())
 
 _inside: ContextVar[bool] = ContextVar("inside", default=False)
 _place: ContextVar[str] = ContextVar("place", default="")
