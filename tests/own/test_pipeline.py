@@ -88,12 +88,11 @@ def test_an_interrupted_training_goes_on(smoke, store, monkeypatch):
     assert result.report == expected.report and not list(store.root.glob("checkpoints/*"))
 
 
-def test_a_version_1_model_opens_whole(fixtures, smoke, tmp_path):
-    expected = json.loads((fixtures / "v1" / "logits.json").read_text())
-    torch.testing.assert_close(
-        own.load(fixtures / "v1" / "model")(smoke.x_test[:2]), torch.tensor(expected), atol=1e-4, rtol=0
-    )
-    folder = shutil.copytree(fixtures / "v1" / "model", tmp_path / "m")
+@pytest.mark.parametrize("version", ["v1", "v2"])
+def test_a_model_of_each_format_opens_whole(fixtures, version, smoke, tmp_path):
+    folder = shutil.copytree(fixtures / version / "model", tmp_path / "m")
+    expected = torch.tensor(json.loads((fixtures / version / "logits.json").read_text()))
+    torch.testing.assert_close(own.load(folder)(own.preprocess(folder, smoke.x_test[:2])), expected, atol=1e-4, rtol=0)
     (folder / "model.json").write_text('{"format": 99}')
     with pytest.raises(ValueError, match="format 99"):
         own.load(folder)
