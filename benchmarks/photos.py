@@ -31,6 +31,15 @@ def clothing(root: Path) -> Truth:
     return {path.name: path.parent.name for path in (files.data_folder() / "clothing" / "train").glob("*/*")}
 
 
+def all_labelled(root: Path) -> Truth:
+    """The same photographs with all their labels, which is the most that an annotator could give."""
+    truth = clothing(root)
+    for path in list((root / "unlabeled").iterdir()):
+        path.rename(root / "labeled" / truth[path.name] / path.name)
+    (root / "unlabeled").rmdir()
+    return {}
+
+
 def named(name: str, classes: range, labelled: int, pool: int, root: Path) -> Truth:
     """The first images of some classes of a named data set."""
     (x, y, x_test, y_test), names = data.load(name), catalogue.class_names(name)
@@ -46,6 +55,7 @@ def named(name: str, classes: range, labelled: int, pool: int, root: Path) -> Tr
 
 CASES: dict[str, tuple[str, Callable[[Path], Truth]]] = {
     "clothing": ("Clothing, 200 + 2,868", clothing),
+    "clothing-labelled": ("Clothing, 3,068", all_labelled),
     "cifar": ("CIFAR-10, 300 + 1,200", partial(named, "cifar10", range(10), 300, 1200)),
     "cifar-alone": ("CIFAR-10, 300", partial(named, "cifar10", range(10), 300, 0)),
     "two": ("Horses and ships, 170 + 30", partial(named, "cifar10", range(7, 9), 170, 30)),
