@@ -116,7 +116,7 @@ def table(rows: list[dict[str, Any]]) -> str:
     titles = ["Labelled + pool", "Seed", "Pool right", "Clean", "Strong attack", "Plainly trained", "Core-minutes"]
     lines = [cells(row) for row in sorted(rows, key=lambda row: list(CASES).index(row["case"]))]
     machine = "; ".join(sorted({"{name}, threads: {threads}".format(**row["hardware"]) for row in rows}))
-    return f"{markdown(titles, lines)}\n{machine}. \\* The store was not empty, so the time may leave out the backbone's.\n"
+    return f"{markdown(titles, lines)}\n{machine}. \\* Features may have come from the store.\n"
 
 
 def main() -> None:
