@@ -207,6 +207,14 @@ study.finding(
     f"those updates, which is 50 of the paper's 600 epochs, deep co-training labels {wide[DEEP]:.1%} right and "
     f"vanilla {wide[VANILLA]:.1%} (`gpu`, one seed).",
 )
+both = [select(cifar, scale=scale, size="largest") for scale in ("laptop", "laptop, equal updates")]
+ahead = [100 * (mean(rows, method=DEEP) - mean(rows, method=PLAIN)) for rows in both]
+study.finding(
+    ahead[0] > 1 > ahead[1],
+    f"**Deep co-training's lead may be its longer schedule's.** It is {ahead[0]:.1f} points above a pre-determined "
+    f"annotator that has half its updates, and the gap is {ahead[1]:+.1f} when they have the same number (CIFAR-10, "
+    "`laptop`, three seeds). Both are far shorter than the paper's 600 epochs.",
+)
 own = select(cifar, scale="laptop", size="largest", seed=0)
 lead = [100 * (mean(rows, method=VANILLA) - mean(rows, method=SELF)) for rows in (own, longer)]
 study.finding(
