@@ -37,6 +37,9 @@ radii, steps = stops(study, radii, steps)
 
 # %% [markdown]
 # ## The paper's attacks
+#
+# Beside that model stands the oracle of [the label ladder](label_ladder.ipynb), a ResNet10 on a tuned schedule.
+# All three attacks meet it on the same images, so their differences are paired.
 
 
 # %% tags=["grid"]
@@ -45,6 +48,9 @@ def grid(p):
         yield (model := p.robust("cifar", "madry", "cnn13", seed=seed))
         for attack in "pgd-5", "pgd-20", "strong":
             yield p.evaluation(model, attack)
+        ladder, place = p.tuned("cifar", "madry", "resnet10", seed=seed), dict(schedule="tuned ResNet10", later=True)
+        for attack in ("pgd-5", "pgd-20", "strong") if p.name == "laptop" else ():
+            yield p.evaluation(ladder, attack, images=p.strong_images), place
 
 
 runs = study.runs(grid)

@@ -171,13 +171,21 @@ study.show(figure, steps, "The oracle's lead over RST in standard and robust acc
 # Robust accuracy is judged under PGD-20, with the strong attack beside it. H1 and H4 take the mean of the two losses,
 # and each loss also has a row of its own. A claim about an annotator's labels is not contradicted on labels that
 # differ by less than the paper's 7 points. For H1 to H3, the spread between seeds is pooled over their four rungs.
+#
+# The better labels of H2 and H3 are about 90% right. The crowd's majority has that share, and speaks until the good
+# annotator has three seeds. People's mistakes may be of another kind than a network's, so the row names whose they are.
 
 # %% tags=["claims"]
 four = select(runs, labels=[NOISE, "RST", GOOD, TRUE])
+alone = select(four, profile="laptop", method="madry")
+alone["scale"] += ", Madry alone"
+crowd = select(runs, profile="laptop", labels=[NOISE, "RST", "crowd, majority", TRUE]).replace("crowd, majority", GOOD)
+crowd["scale"] += ", crowd labels"
 fewer = dict(labels=(TRUE, NOISE), pooled=True)
-better = dict(labels=(GOOD, "RST"), pooled=True, needs=[fairness.label_gap], figure=2)
+better = dict(runs=pd.concat([crowd, four]), labels=(GOOD, "RST"), pooled=True, needs=[fairness.label_gap], figure=2)
+either = fewer | dict(runs=pd.concat([alone, four]), needs=[fairness.both_losses])
 ROBUST = [
-    ("H1", "Fig. 1", "Fewer wrong labels give higher robust accuracy", fewer),
+    ("H1", "Fig. 1", "Fewer wrong labels give higher robust accuracy", either),
     ("H2", "Fig. 6", "With Madry training, better labels give higher robust accuracy", better | dict(method="madry")),
     ("H3", "Fig. 6", "With TRADES, better labels give higher robust accuracy", better | dict(method="trades")),
 ]
@@ -187,7 +195,7 @@ first = select(short, step=1)  # the smallest scale, which speaks for H4 only un
 both = pd.concat([first.assign(scale=first.scale + ", Madry alone"), pairs], ignore_index=True)
 rct = dict(labels=("RCT", "RST"), test="standard", needs=[fairness.updates, fairness.label_gap], figure=2)
 verdicts = study.judge(
-    *(higher(key, source, text, four, test="pgd-20", **options) for key, source, text, options in ROBUST),
+    *(higher(key, source, text, test="pgd-20", **options) for key, source, text, options in ROBUST),
     higher("H4", "Fig. 6", "RCT beats RST in standard accuracy", both, **rct),
 )
 
@@ -197,7 +205,7 @@ verdicts = study.judge(
 # %% tags=["claims", "hide-input"]
 claims = []
 for key, _, text, options in ROBUST:
-    claims.append(higher(f"{key.lower()}-strong", "Ours", f"{text} (strong attack)", four, test="strong", **options))
+    claims.append(higher(f"{key.lower()}-strong", "Ours", f"{text} (strong attack)", test="strong", **options))
 for loss in ("madry", "trades"):
     text = f"{plots.label(loss)}: fewer wrong labels give higher robust accuracy"
     claims.append(higher(f"h1-{loss}", "Fig. 1", text, four, method=loss, test="pgd-20", **fewer))
@@ -206,6 +214,8 @@ for loss in ("madry", "trades"):
 
 for step, rows in select(short, test="pgd-20").groupby("step"):
     text = f"{rows.data.iloc[0]}, {rows.setting.iloc[0]}: the oracle beats RST (PGD-20)"
+    if step == 1:  # the ladder has the same setting
+        rows = pd.concat([rows, select(four, method="madry", test="pgd-20")])
     claims.append(higher(f"oracle-{step}", "Ours", text, rows, labels=(TRUE, "RST"), figure=3))
 for test in ("standard", "pgd-20", "strong"):
     text = f"An annotator's mistakes cost less than as many random ones ({plots.label(test)})"

@@ -79,23 +79,26 @@ def execute(source: Path, out: Path, parameters: Mapping[str, Any]) -> None:
         partial_out.unlink(missing_ok=True)
 
 
-def studies(profile: str) -> list["Study"]:
-    """Each notebook's study, in the book's order. Only the cells tagged `grid` or `claims` run, in this process."""
+def study(name: str, profile: str) -> "Study | None":
+    """A notebook's study, if it has one. Only the cells tagged `grid` or `claims` run, in this process."""
     import jupytext
 
     from rctlib.book.study import QUIET
 
-    contents, found = (files.PROJECT / "_toc.yml").read_text("utf-8"), []
-    pages = [chapter["file"] for part in yaml.safe_load(contents)["parts"] for chapter in part["chapters"]]
-    for name in dict.fromkeys([*(Path(page).name for page in pages), *names()]):
-        source, scope = FOLDER / f"{name}.py", dict[str, Any]()
-        for cell in jupytext.read(source, fmt="py:percent").cells if source.exists() else ():
-            if (tags := set(cell.metadata.get("tags", ()))) & {"parameters", "grid", "claims"}:
-                exec(compile(cell.source, source, "exec"), scope)
-            if "parameters" in tags:
-                scope |= {"profile": profile, "train": False, QUIET: True}
-        found += [scope["study"]] if "study" in scope else []
-    return found
+    source, scope = FOLDER / f"{name}.py", dict[str, Any]()
+    for cell in jupytext.read(source, fmt="py:percent").cells if source.exists() else ():
+        if (tags := set(cell.metadata.get("tags", ()))) & {"parameters", "grid", "claims"}:
+            exec(compile(cell.source, source, "exec"), scope)
+        if "parameters" in tags:
+            scope |= {"profile": profile, "train": False, QUIET: True}
+    return scope.get("study")
+
+
+def studies(profile: str) -> list["Study"]:
+    """Each notebook's study, in the book's order."""
+    contents = yaml.safe_load((files.PROJECT / "_toc.yml").read_text("utf-8"))
+    pages = [Path(chapter["file"]).name for part in contents["parts"] for chapter in part["chapters"]]
+    return [found for name in dict.fromkeys([*pages, *names()]) if (found := study(name, profile))]
 
 
 def claims() -> list[dict[str, Any]]:

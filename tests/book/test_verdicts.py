@@ -136,6 +136,36 @@ def test_labels_must_differ_as_the_papers_do(better, barred, finish, store):
     assert (objection and objection.verdicts) == barred
 
 
+def test_the_ladders_stand_ins_give_way_and_one_loss_does_not_decide_h1(finish):
+    def train(loss, labels, right, robust):
+        for seed in LAPTOP.seeds:
+            model = LAPTOP.tuned("cifar", loss, "resnet10", seed=seed, **labels(seed))
+            if model.labels:
+                finish(model.labels, right)
+            finish(model, 0.7, label_accuracy=right)
+            finish(LAPTOP.evaluation(model, "pgd-20"), robust + seed / 1000)
+
+    def standing(claim):
+        (row,) = (row for row in notebooks.study("label_ladder", "laptop").claims if row["id"] == claim)
+        return row["scale"], row["verdict"]
+
+    def annotator(*method, **settings):
+        return lambda seed: {"labels": LAPTOP.annotator("cifar", *method, seed=seed, **settings)}
+
+    train("madry", annotator(PLAIN, updates=4000), 0.77, 0.4)
+    train("madry", annotator("crowd"), 0.91, 0.5)
+    assert standing("H2") == ("laptop, tuned, crowd labels", "reproduced")
+    train("madry", lambda seed: {"labels": LAPTOP.good_labels("cifar", seed=seed)}, 0.9, 0.3)
+    assert standing("H2") == ("laptop, tuned", "contradicted")
+    for loss, expected in {
+        "madry": ("laptop, tuned, Madry alone", "undecided"),
+        "trades": ("laptop, tuned", "reproduced"),
+    }.items():
+        train(loss, lambda _: {"label_accuracy": 0.73}, 0.73, 0.3)
+        train(loss, lambda _: {}, 1, 0.5)
+        assert standing("H1") == expected
+
+
 @pytest.mark.parametrize("scope", [{"weight": "1/4"}, {"seeds": "0,1,2,3"}])
 def test_other_settings_get_measurements_but_no_verdict_or_finding(scope, label, monkeypatch):
     label(DEEP, [0.9] * 3)
