@@ -53,7 +53,7 @@ study = Study("label_ladder", globals(), **named)  # with the settings that the 
 # `rct plan` queues them.
 
 # %% tags=["grid"]
-TRUE, GOOD, NOISE = "oracle", "good annotator", "uniform noise"
+TRUE, GOOD, CROWD, NOISE = "oracle", "good annotator", "crowd, majority", "uniform noise"
 LONG = ", 3× updates"
 
 
@@ -122,6 +122,29 @@ for loss in losses:
         "attack.",
     )
 
+# %% tags=["claims", "hide-input"]
+madry = select(runs, profile="laptop", method="madry")
+
+
+def cost(labels, test):
+    return 100 * (mean(madry, labels=TRUE, test=test) - mean(madry, labels=labels, test=test))
+
+
+random, real = ([cost(name, test) for test in ("standard", "pgd-20", "strong")] for name in (NOISE, "RST"))
+study.finding(
+    random[0] > 2 * real[0] > 0 and 2 * max(*random[1:], *real[1:]) < real[0],
+    "**With Madry training, wrong labels cost standard accuracy much more than robustness.** Against the truth, "
+    f"uniform noise loses {random[0]:.1f} points on clean images, {random[1]:.1f} under PGD-20 and {random[2]:.1f} "
+    f"under the strong attack. RST's slightly fewer mistakes lose {real[0]:.1f}, {real[1]:.1f} and {real[2]:.1f}. An "
+    "annotator may err mostly on images that a small robust network would get wrong anyway. A larger network, or a "
+    "longer schedule, could learn more of the wrong labels.",
+)
+study.finding(
+    abs(left := cost(CROWD, "pgd-20")) < 0.5,
+    "**The last tenth of the labels adds little robustness here.** Under PGD-20 the crowd's majority, which is "
+    f"{mean(madry, 'label_accuracy', labels=CROWD):.0%} right, is within {abs(left):.1f} points of the truth.",
+)
+
 # %% [markdown]
 # ## On short schedules
 #
@@ -179,7 +202,7 @@ study.show(figure, steps, "The oracle's lead over RST in standard and robust acc
 four = select(runs, labels=[NOISE, "RST", GOOD, TRUE])
 alone = select(four, profile="laptop", method="madry")
 alone["scale"] += ", Madry alone"
-crowd = select(runs, profile="laptop", labels=[NOISE, "RST", "crowd, majority", TRUE]).replace("crowd, majority", GOOD)
+crowd = select(runs, profile="laptop", labels=[NOISE, "RST", CROWD, TRUE]).replace(CROWD, GOOD)
 crowd["scale"] += ", crowd labels"
 fewer = dict(labels=(TRUE, NOISE), pooled=True)
 better = dict(runs=pd.concat([crowd, four]), labels=(GOOD, "RST"), pooled=True, needs=[fairness.label_gap], figure=2)
@@ -227,14 +250,6 @@ for key in ("H1", "H2", "H3"):
     if paper["seeds"] and strong["seeds"]:
         lead = "agrees on" if paper["verdict"] == strong["verdict"] else "does not give the same verdict on"
         study.finding(True, f"**The strong attack {lead} {key}:** {strong['verdict']}, at {strong['measured']}.")
-rows = select(short, step=1, scale="laptop", seed=0, test="standard")
-real, random = (100 * (mean(rows, labels=TRUE) - mean(rows, labels=name)) for name in ("RST", NOISE))
-study.finding(
-    random > 2 * real > 0,
-    f"**Who makes the mistakes may matter more than how many there are.** On the short schedule, RST's cost {real:.1f} "
-    f"points of standard accuracy, and as many random ones {random:.1f} (CIFAR-10, Madry, one seed). An annotator may "
-    "err mostly on images that a small robust network would get wrong anyway.",
-)
 
 # %% [markdown]
 # ## Rerun it
