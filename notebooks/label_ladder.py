@@ -126,21 +126,21 @@ for loss in losses:
 madry = select(runs, profile="laptop", method="madry")
 
 
-def cost(labels, test):
-    return 100 * (mean(madry, labels=TRUE, test=test) - mean(madry, labels=labels, test=test))
+def change(labels, test):
+    return 100 * (mean(madry, labels=labels, test=test) - mean(madry, labels=TRUE, test=test))
 
 
-random, real = ([cost(name, test) for test in ("standard", "pgd-20", "strong")] for name in (NOISE, "RST"))
+random, real = ([change(name, test) for test in ("standard", "pgd-20", "strong")] for name in (NOISE, "RST"))
 study.finding(
-    random[0] > 2 * real[0] > 0 and 2 * max(*random[1:], *real[1:]) < real[0],
+    random[0] < 2 * real[0] < 4 * min(0, *random[1:], *real[1:]),
     "**With Madry training, wrong labels cost standard accuracy much more than robustness.** Against the truth, "
-    f"uniform noise loses {random[0]:.1f} points on clean images, {random[1]:.1f} under PGD-20 and {random[2]:.1f} "
-    f"under the strong attack. RST's slightly fewer mistakes lose {real[0]:.1f}, {real[1]:.1f} and {real[2]:.1f}. An "
-    "annotator may err mostly on images that a small robust network would get wrong anyway. A larger network, or a "
-    "longer schedule, could learn more of the wrong labels.",
+    f"uniform noise gives {random[0]:+.1f} points on clean images, {random[1]:+.1f} under PGD-20 and {random[2]:+.1f} "
+    f"under the strong attack. RST's slightly fewer mistakes give {real[0]:+.1f}, {real[1]:+.1f} and {real[2]:+.1f}. "
+    "An annotator may err mostly on images that a small robust network would get wrong anyway. A larger network, or "
+    "a longer schedule, could learn more of the wrong labels.",
 )
 study.finding(
-    abs(left := cost(CROWD, "pgd-20")) < 0.5,
+    abs(left := change(CROWD, "pgd-20")) < 0.5,
     "**The last tenth of the labels adds little robustness here.** Under PGD-20 the crowd's majority, which is "
     f"{mean(madry, 'label_accuracy', labels=CROWD):.0%} right, is within {abs(left):.1f} points of the truth.",
 )

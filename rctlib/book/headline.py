@@ -78,12 +78,18 @@ def answer(rows: Sequence[Row]) -> str:
 
 
 def caption(rows: Sequence[Row]) -> str:
-    """How to read the figure, and which verdicts survive Holm's correction."""
+    """How to read the figure, and which verdicts survive Holm's correction and the strong attack."""
     decided = [row for row in rows if row["verdict"] in COLOURS]
     weak = ", ".join(row["id"] for row in decided if not row["holm"])
     holm = f" These do not survive Holm’s correction: {weak}." if weak else " All verdicts survive Holm’s correction."
     waiting = (row for row in rows if row["verdict"] not in COLOURS and row["low"] is not None)
     barred = ", ".join(row["id"] for row in waiting if row["low"] > 0 or row["high"] < row["smallest"])
+    doubts = "".join(
+        f" {row['id']} is judged under the paper’s PGD-20; under a stronger attack it is {twin['verdict']}, at "
+        f"{twin['measured']}."
+        for row in decided
+        if (twin := row.get("strong")) and twin["seeds"] and twin["verdict"] != row["verdict"]
+    )
     return (
         "Measured differences in percentage points, with 95% intervals, on an axis stretched near zero. A claim is "
         "reproduced if its interval is above 0 and reaches 1 point (the edge of the grey band), and contradicted if it "
@@ -91,6 +97,7 @@ def caption(rows: Sequence[Row]) -> str:
         + f" Undecided only because the runs miss a condition of the protocol: {barred}." * bool(barred)
         + " A hollow dot has too few seeds for an interval." * any(r["seeds"] and r["low"] is None for r in rows)
         + holm * bool(decided)
+        + doubts
     )
 
 

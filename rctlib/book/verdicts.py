@@ -74,12 +74,14 @@ def row(claim: Claim, results: Sequence[Result]) -> Row:
 
 
 def corrected(rows: Sequence[Row]) -> list[Row]:
-    """The headline rows first, each with whether its verdict survives Holm's correction over them all."""
+    """The headline rows first, each with whether it survives Holm's correction, and its strong-attack twin."""
     headline = sorted((row for row in rows if row["headline"]), key=lambda row: row["id"])
     survive = intervals.holm([row["p"] for row in headline])
-    return [row | {"holm": holm} for row, holm in zip(headline, survive, strict=True)] + [
-        row for row in rows if not row["headline"]
-    ]
+    by_id = {row["id"]: row for row in rows}
+    return [
+        row | {"holm": holm, "strong": by_id.get(f"{row['id'].lower()}-strong")}
+        for row, holm in zip(headline, survive, strict=True)
+    ] + [row for row in rows if not row["headline"]]
 
 
 def evidence(row: Row) -> str:

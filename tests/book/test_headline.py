@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rctlib.book import headline, summary
+from rctlib.book.verdicts import corrected
 from rctlib.support import files
 
 YES, NO, OPEN, UNRUN = "reproduced", "contradicted", "undecided", "not run"
@@ -62,6 +63,17 @@ def test_a_smaller_effect_than_the_papers_is_said_to_be_so():
 def test_the_caption_names_the_verdicts_that_fall_to_holm():
     assert headline.caption(rows(YES, OPEN, NO, holm=False)).endswith("Holm’s correction: H1, H3.")
     assert "Holm" not in headline.caption(rows(OPEN, UNRUN))
+
+
+def test_the_caption_says_where_the_strong_attack_disagrees():
+    def caption(strong):
+        first, twin = rows(YES, strong, p=0, measured="+0.5 points")
+        return headline.caption(
+            corrected([first | {"headline": True}, twin | {"headline": False, "id": "h1-strong"}])[:1]
+        )
+
+    assert caption(OPEN).endswith("under a stronger attack it is undecided, at +0.5 points.")
+    assert "stronger" not in caption(YES) + caption(UNRUN)
 
 
 def test_the_caption_explains_an_undecided_claim_whose_interval_would_decide():
