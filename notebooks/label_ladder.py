@@ -248,8 +248,8 @@ verdicts |= study.judge(*claims)
 for key in ("H1", "H2", "H3"):
     paper, strong = verdicts[key], verdicts[f"{key.lower()}-strong"]
     if paper["seeds"] and strong["seeds"]:
-        lead = "agrees on" if paper["verdict"] == strong["verdict"] else "does not give the same verdict on"
-        study.finding(True, f"**The strong attack {lead} {key}:** {strong['verdict']}, at {strong['measured']}.")
+        text = f"**Under the strong attack, {key} is {strong['verdict']}**, at {strong['measured']}."
+        study.finding(True, f"{text} Under PGD-20 it is {paper['verdict']}, at {paper['measured']}.")
 
 # %% [markdown]
 # ## Rerun it
