@@ -84,6 +84,7 @@ def caption(rows: Sequence[Row]) -> str:
     holm = f" These do not survive Holm’s correction: {weak}." if weak else " All verdicts survive Holm’s correction."
     waiting = (row for row in rows if row["verdict"] not in COLOURS and row["low"] is not None)
     barred = ", ".join(row["id"] for row in waiting if row["low"] > 0 or row["high"] < row["smallest"])
+    crowd = " and ".join(row["id"] for row in rows if "crowd" in row["scale"])
     doubts = "".join(
         f" {row['id']} is judged under the paper’s PGD-20; under a stronger attack it is {twin['verdict']}, at "
         f"{twin['measured']}."
@@ -96,6 +97,7 @@ def caption(rows: Sequence[Row]) -> str:
         "ends below that."
         + f" Undecided only because the runs miss a condition of the protocol: {barred}." * bool(barred)
         + " A hollow dot has too few seeds for an interval." * any(r["seeds"] and r["low"] is None for r in rows)
+        + f" In {crowd} the better annotator is not a network, but CIFAR-10N’s vote of three people." * bool(crowd)
         + holm * bool(decided)
         + doubts
     )

@@ -76,6 +76,13 @@ def test_the_caption_says_where_the_strong_attack_disagrees():
     assert "stronger" not in caption(YES) + caption(UNRUN)
 
 
+def test_the_caption_says_when_the_better_annotator_is_people():
+    claims = rows(YES, YES, YES)
+    assert "people" not in headline.caption(claims)
+    claims[1]["scale"] = "laptop, tuned, crowd labels"
+    assert "In H2 the better annotator is not a network" in headline.caption(claims)
+
+
 def test_the_caption_explains_an_undecided_claim_whose_interval_would_decide():
     assert "condition of the protocol: H1." in headline.caption(rows(OPEN, YES, low=1.2, high=3.1))
     assert "condition" not in headline.caption(rows(OPEN, low=-1, high=2))
