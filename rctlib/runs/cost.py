@@ -40,11 +40,14 @@ def operations(spec: Spec) -> float:
     return spec.epochs * spec.images * spec.depth * spec.width**2 * (6 + 4 * spec.width / spec.batch_size)
 
 
-def _network(spec: Spec) -> tuple[str, int]:
-    """The network that a run computes with, and its width. Wider ones do more operations a second."""
+def _work(spec: Spec) -> tuple[str, bool, int]:
+    """What sets a run's speed: its network, whether it is the strong attack, and the width.
+
+    The strong attack skips most of its steps on some networks. Wider ones do more operations a second.
+    """
     run = spec.model if isinstance(spec, Evaluation) else spec
     assert isinstance(run, SplitRun | Mining)
-    return getattr(run, "network", run.kind), run.width
+    return getattr(run, "network", run.kind), isinstance(spec, Evaluation) and spec.attack == "strong", run.width
 
 
 def _slowness(machine: Mapping[str, Any]) -> float:
@@ -61,7 +64,7 @@ class Clock:
         here = hardware.describe()
         self.device = device = device or str(here["device"])
         self.slowness = _slowness(here) if device == here["device"] else 1
-        rates, own = dict[tuple[str, int], list[float]](), list[tuple[Spec, float, bool]]()
+        rates, own = dict[tuple[str, bool, int], list[float]](), list[tuple[Spec, float, bool]]()
         for spec, record in store.finished():
             machine = record["hardware"]
             if machine["device"] != device or record["seconds"] < 5 or spec.uses:
@@ -70,18 +73,18 @@ class Clock:
                 continue
             seconds = record["seconds"] * (machine["threads"] if device == "cpu" else 1) / _slowness(machine)
             if store.source(spec) != store.path(spec, ".json"):
-                rates.setdefault(_network(spec), []).append(operations(spec) / seconds)
+                rates.setdefault(_work(spec), []).append(operations(spec) / seconds)
             elif operations(spec) >= TELLING[device]:
                 own.append((spec, seconds, all(machine[key] == here[key] for key in ("name", "precision"))))
         # The upper quartile, because some runs shared their machine.
-        self.rates = {network: sorted(measured)[3 * len(measured) // 4] for network, measured in rates.items()}
+        self.rates = {work: sorted(measured)[3 * len(measured) // 4] for work, measured in rates.items()}
         own = [run for run in own if run[2]] or own  # a merged store holds other machines' runs too
         self.ratios = [seconds / self._shipped(spec) for spec, seconds, _ in own]
 
     def _shipped(self, spec: Spec) -> float:
-        name, width = _network(spec)
-        timed = [(abs(other - width), rate) for (kind, other), rate in self.rates.items() if kind == name]
-        return operations(spec) / (min(timed)[1] if timed else ASSUMED[self.device])
+        name, strong, width = _work(spec)
+        timed = [(s != strong, abs(w - width), rate) for (n, s, w), rate in self.rates.items() if n == name]
+        return operations(spec) / (min(timed)[-1] if timed else ASSUMED[self.device])
 
     def seconds(self, spec: Spec) -> float:
         """About how long `spec` takes."""

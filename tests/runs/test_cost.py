@@ -1,4 +1,5 @@
 import io
+import statistics
 from dataclasses import replace
 
 import pytest
@@ -8,6 +9,7 @@ from rctlib.runs import cost, planning
 from rctlib.runs.cost import Clock
 from rctlib.runs.profiles import GPU, LAPTOP, SMOKE
 from rctlib.runs.store import Store
+from rctlib.support import files
 
 MODEL = LAPTOP.robust("cifar", "madry", "resnet10")
 OTHER = LAPTOP.annotator("cifar", "deep-co-training")
@@ -61,6 +63,18 @@ def test_a_run_is_timed_by_the_nearest_width(tmp_path):
         timed(Store(tmp_path / "shipped"), spec, seconds)
     clock = Clock(Store(tmp_path / "own", tmp_path / "shipped" / "results"), "cpu")
     assert [clock.seconds(spec) for spec in (narrow, wide, wider)] == pytest.approx([100, 200, 800], rel=0.01)
+
+
+def test_each_kind_of_shipped_run_is_estimated_within_a_factor_of_two(tmp_path, machine):
+    store, ratios = Store(tmp_path, files.PROJECT / "results"), {}
+    clock = Clock(store, "cpu")
+    for spec, record in store.finished():
+        alike = all(record["hardware"].get(key) == machine[key] for key in ("device", "threads", "precision"))
+        if alike and record["seconds"] > 30:
+            kind = spec.name, getattr(getattr(spec, "model", spec), "network", None)
+            ratios.setdefault(kind, []).append(clock.seconds(spec) / record["seconds"])
+    assert {("speedrun", "swift"), ("strong", "swift"), ("trades", "resnet10")} <= ratios.keys()
+    assert {kind: each for kind, each in ratios.items() if not 0.5 < statistics.median(each) < 2} == {}
 
 
 def test_a_driver_is_no_gpu(store, tmp_path, monkeypatch):
