@@ -60,7 +60,8 @@ study = Study("speedrun", globals(), dataset="cifar", updates=1000, eps=8 / 255)
 # from the call to the weights and attacked on all 10,000 test images. The rivals are plain PyTorch loops with SGD: one
 # around torchattacks' PGD-10 as documented, and one with a single step {cite:p}`wong2020` and channels-last.
 # They have our network and augmentation, and the better of two rates. The second, like us, takes bf16 where the
-# processor has it. `python -m benchmarks.sprint` measures all three in one run.
+# processor has it; [the rest of our fast path](manual/performance.md#the-fast-path) counts as part of the recipe.
+# `python -m benchmarks.sprint` measures all three in one run.
 
 # %%
 clocked = json.loads((files.PROJECT / "book" / "sprint.json").read_text())
@@ -157,6 +158,15 @@ digits["percent"] = 100 * digits.accuracy
 digits.pivot_table("percent", ["radius", "method", "cost"], "test").round(1)
 
 # %% tags=["claims", "hide-input"]
+for radius, rows in digits.groupby("radius"):
+    ours, plain = (
+        {test: mean(rows, method=name, test=test) for test in ("standard", "strong")} for name in ("speedrun", "madry")
+    )
+    study.finding(
+        True,
+        f"At {radius:g} the speedrun is {100 * (ours['strong'] - plain['strong']):+.1f} points from Madry training "
+        f"under the strong attack, and {100 * (ours['standard'] - plain['standard']):+.1f} on clean images.",
+    )
 study.finding(True, study.caption(digits))
 
 # %% [markdown]
