@@ -151,7 +151,7 @@ study.finding(
 )
 real, crowded = change(trades, "RST"), change(trades, CROWD)
 study.finding(
-    max(real) < 0 and all(rst < crowd for rst, crowd in zip(real, crowded, strict=True)),
+    all(rst < crowd < 0 for rst, crowd in zip(real, crowded, strict=True)),
     "**With TRADES, the means rise from RST's labels through the crowd's to the truth, in all three tests.** Against "
     f"the truth, RST's give {real[0]:+.1f}, {real[1]:+.1f} and {real[2]:+.1f} points, and the crowd's majority "
     f"{crowded[0]:+.1f}, {crowded[1]:+.1f} and {crowded[2]:+.1f}. Whether the first of those steps is more than chance "
