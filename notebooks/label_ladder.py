@@ -212,6 +212,8 @@ study.show(figure, steps, "The oracle's lead over RST in standard and robust acc
 # Robust accuracy is judged under PGD-20, with the strong attack beside it. H1 and H4 take the mean of the two losses,
 # and each loss also has a row of its own. A claim about an annotator's labels is not contradicted on labels that
 # differ by less than the paper's 7 points. For H1 to H3, the spread between seeds is pooled over their four rungs.
+# A claim that goes on to six seeds has them on its own two rungs alone, so its spread is then not pooled. The first
+# figure and the means above keep to the first three.
 #
 # The better labels of H2 and H3 are about 90% right. The crowd's majority has that share, and speaks until the good
 # annotator has three seeds. People's mistakes may be of another kind than a network's, so the row names whose they are.

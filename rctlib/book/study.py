@@ -130,7 +130,10 @@ class Study:
 
     def show(self, figure: Any, rows: pd.DataFrame, alt: str, data: pd.DataFrame | None = None) -> None:
         """Show a Matplotlib or seaborn figure of `rows`, with their provenance. Its CSV holds `data`, or the rows."""
-        figures.show(figure, alt, self.caption(rows), self.name, next(self._figures), rows if data is None else data)
+        text, data = self.caption(rows), rows if data is None else data
+        if "seeds" in data and (most := data.seeds.max()) > rows.seed.nunique():  # `gaps` finds seeds beyond the rows
+            text += f" Some intervals rest on {most} seeds; the CSV gives each one’s count."
+        figures.show(figure, alt, text, self.name, next(self._figures), data)
 
     def judge(self, *claims: Claim) -> dict[str, verdicts.Row]:
         """Show each claim with its verdict, and return their rows by id."""

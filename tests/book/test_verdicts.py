@@ -198,6 +198,20 @@ def test_a_figure_shows_what_is_complete_and_says_what_is_not(label, store):
     assert caption == "CIFAR-10 · 1 seed at laptop · a card · 6 runs not yet trained."
 
 
+@pytest.mark.parametrize("seeds", [3, 6])
+def test_a_caption_owns_up_to_the_further_seeds_of_its_intervals(seeds, label, monkeypatch):
+    captions = []
+    monkeypatch.setattr(figures, "show", lambda figure, alt, text, *_: captions.append(text))
+    label(VANILLA, [0.8] * seeds)
+    label(DEEP, [0.81, 0.83, 0.82, 0.82, 0.82, 0.82][:seeds])
+    own = Study("test", {"profile": "auto", "train": False})
+    runs = tables.complete(own.runs(grid), by=["method"])
+    own.show(None, runs, "The runs")
+    own.show(None, runs, "Their difference", own.gaps(runs, "method", against=VANILLA, by=["data"]))
+    assert all("3 seeds at laptop" in caption for caption in captions)
+    assert ["rest on 6 seeds" in caption for caption in captions] == [False, seeds == 6]
+
+
 def test_a_figure_without_runs_is_one_line(monkeypatch):
     monkeypatch.setattr(figures, "display", (shown := []).append)
     own = Study("test", {"profile": "auto", "train": False})
