@@ -114,6 +114,7 @@ def test_output_survives_the_windows_code_page(store, monkeypatch):
         ("import rctlib.cli, rctlib.runs.listing", "torch pandas"),
         (
             "import rctlib.runs.executor, rctlib.runs.worker, rctlib.masking; from rctlib import data, trainers;"
+            "rctlib.runs.cost.Clock(rctlib.runs.store.Store());"
             "trainers.speedrun(*data.load('smoke')[:2], eps=0.03, updates=2, device='cpu')",
             "IPython ipykernel ipywidgets matplotlib cv2 torch._dynamo",
         ),

@@ -2,10 +2,13 @@
 
 import copy
 import inspect
+from collections.abc import Callable
 from functools import cache
+from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 
 from rctlib import catalogue, fastpath, models
 from rctlib.runs.spec import SplitRun
@@ -37,18 +40,30 @@ def build(spec: SplitRun) -> nn.Module:
     return _build(spec.network, entry.classes, entry.shape, spec.width, spec.dropout)
 
 
+class _Products(TorchFunctionMode):
+    """Count multiply-adds. PyTorch's own counter would first import the compiler, which takes seconds."""
+
+    count = 0
+
+    def __torch_function__(self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result, name = func(*args, **(kwargs or {})), getattr(func, "__name__", "")
+        if name in ("conv1d", "conv2d", "linear") and len(args) > 1:
+            self.count += result.numel() * args[1].shape[1:].numel()
+        elif name in ("matmul", "mm", "bmm") and args:
+            self.count += result.numel() * args[0].shape[-1]
+        return result
+
+
 @cache
 def _counted(network: str, classes: int, shape: tuple[int, ...], width: int, _uses: object) -> int:
-    from torch.utils.flop_counter import FlopCounterMode
-
     with seeds.seeded(0), torch.no_grad(), additions.running():
         try:
             model = _build(network, classes, shape, width).eval()
         except Exception:  # the run itself fails at once, and says why
             return 0
-        with FlopCounterMode(display=False) as counter:
+        with (products := _Products()):
             model(torch.zeros(2, *shape))
-    return int(counter.get_total_flops()) // 2
+    return products.count  # two operations each, for two examples
 
 
 def operations(spec: SplitRun) -> float:

@@ -4,8 +4,9 @@ from dataclasses import replace
 
 import pytest
 import torch
+from torch.utils.flop_counter import FlopCounterMode
 
-from rctlib.runs import cost, planning
+from rctlib.runs import cost, networks, planning
 from rctlib.runs.cost import Clock
 from rctlib.runs.profiles import GPU, LAPTOP, SMOKE
 from rctlib.runs.store import Store
@@ -128,3 +129,11 @@ def test_small_plans_do_not_add_up_to_a_week_unasked(tmp_path, monkeypatch):
     assert [planning.queue(store, {run: 0}, "laptop") for run in runs] == [True, False]
     monkeypatch.setenv("RCT_YES", "1")
     assert planning.queue(store, {runs[1]: 0}, "laptop")
+
+
+@pytest.mark.parametrize("network", ["cnn13", "resnet10", "swift"])
+def test_a_networks_arithmetic_is_what_pytorch_counts(network):
+    run = LAPTOP.robust("cifar", "madry", network)
+    with FlopCounterMode(display=False) as counter:
+        networks.build(run).eval()(torch.zeros(1, 3, 32, 32))
+    assert networks.operations(run) == counter.get_total_flops()
