@@ -11,8 +11,9 @@ from hypothesis import settings
 
 from rctlib import data, evaluate, models, trainers
 from rctlib.runs.store import Store
-from rctlib.support import files, seeds
+from rctlib.support import files, seeds, startup
 
+startup.hurry()
 settings.register_profile("quick", max_examples=40, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
 

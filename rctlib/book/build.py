@@ -45,7 +45,8 @@ def prepare(root: Path, profile: str) -> None:
 def render(root: Path, out: Path) -> None:
     """Turn a prepared `root` into HTML, strictly. `out` is changed only if that succeeds."""
     with tempfile.TemporaryDirectory() as scratch:
-        command = [sys.executable, "-c", "from jupyter_book.cli.main import main; main()", "build", str(root)]
+        program = "import rctlib; from jupyter_book.cli.main import main; main()"  # see `support.startup`
+        command = [sys.executable, "-c", program, "build", str(root)]
         done = subprocess.run(
             [*command, "--path-output", scratch, "-q", "-W", "-n", "--keep-going"], capture_output=True, text=True
         )

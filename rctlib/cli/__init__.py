@@ -5,7 +5,7 @@ import sys
 import typer
 
 from rctlib.cli import book, own, runs
-from rctlib.support import cores, terminal
+from rctlib.support import cores, startup, terminal
 
 app = typer.Typer(
     help="Reproduce robust co-training and hard mining, or train a robust model on your own images. "
@@ -23,8 +23,7 @@ def main() -> None:
     """Run the command. A fault in the input ends it with one line and status 1."""
     cores.share()
     terminal.tolerate()
-    # nbformat's jsonschema takes two seconds to build this optional grammar, which no notebook needs.
-    sys.modules.setdefault("rfc3987_syntax", None)  # type: ignore[arg-type]
+    startup.hurry()
     try:
         app(prog_name="rct")
     except (ValueError, OSError, ImportError, ArithmeticError) as error:
