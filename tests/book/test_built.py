@@ -36,7 +36,7 @@ def local(link):
     return Path(unquote(urlsplit(link).path))
 
 
-FEWER = {"final_accuracy": {"columns": [1, 4]}, "label_accuracy_heatmap": {"losses": ["madry"]}}
+FEWER = {"final_accuracy": {"columns": [1, 4], "pools": [160]}, "label_accuracy_heatmap": {"losses": ["madry"]}}
 FEWER |= {"label_ladder": {"losses": ["trades"]}}
 
 

@@ -31,7 +31,8 @@ def test_a_run_and_its_parent_are_trained_again_and_a_false_record_is_caught(rct
 
 
 def test_a_shipped_record_still_comes_out_of_this_code(rct, store):
-    toy = min((s for s, _ in store.finished() if s.data == "moons" and s.kind == "robust"), key=lambda s: s.id)
+    toys = {s: record["seconds"] for s, record in store.finished() if s.data == "moons" and s.kind == "robust"}
+    toy = min(toys, key=toys.get)
     assert verdicts(rct("verify", toy.id))[toy.id] in (verify.IDENTICAL, verify.CLOSE)
 
 

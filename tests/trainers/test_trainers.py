@@ -73,17 +73,26 @@ def test_the_queue_spends_its_draws_on_wrong_labels(smoke):
     assert (uniform == 20).all() and queue.sum() == uniform.sum() and queue[:20].float().mean() > 40
 
 
-@pytest.mark.parametrize("options", [{"method": "madry"}, {"method": "trades", "trades_lambda": 6}, {"method": "fast"}])
-def test_adversarial_training_buys_robustness(options, smoke):
-    def robust(eps, seed):
+def robustness(smoke, **options):
+    """The mean of three seeds, since one short run's score swings by 20 points with the processor's rounding."""
+    scores = []
+    for seed in range(3):
         with seeds.seeded(seed):
             model = models.resnet10(4, 8)
-        steps = None if options["method"] == "fast" else 3
-        trainers.adversarial(model, *smoke[:2], eps=eps, steps=steps, updates=80, batch_size=32, seed=seed, **options)
-        return evaluate.robust_accuracy(model, *smoke[2:], eps=0.07, attack="pgd-10")
+        trainers.adversarial(model, *smoke[:2], updates=80, batch_size=32, seed=seed, **options)
+        scores.append(evaluate.robust_accuracy(model, *smoke[2:], eps=0.07, attack="pgd-10"))
+    return sum(scores) / 3
 
-    # One short run's score swings by 20 points with the processor's rounding.
-    assert sum(robust(0.07, seed) - robust(0, seed) for seed in range(3)) / 3 > 0.1
+
+@pytest.fixture(scope="module")
+def plain(smoke):
+    return robustness(smoke, method="madry", eps=0, steps=1)
+
+
+@pytest.mark.parametrize("options", [{"method": "madry"}, {"method": "trades", "trades_lambda": 6}, {"method": "fast"}])
+def test_adversarial_training_buys_robustness(options, smoke, plain):
+    steps = None if options["method"] == "fast" else 3
+    assert robustness(smoke, eps=0.07, steps=steps, **options) - plain > 0.1
 
 
 @pytest.mark.parametrize("n", [33, 5, 1])
