@@ -188,7 +188,7 @@ def walk(p):
             sides = {TRUE: {}, "RST": dict(labels=p.annotator(source, "pre-determined", seed=seed))}
             if step == 1:
                 sides["RCT"] = dict(labels=p.annotator(source, "deep-co-training", seed=seed))
-            if (p.name, step, seed) == ("laptop", 1, 0):
+            if (p.name, step) == ("laptop", 1):
                 sides[NOISE] = dict(label_accuracy=0.75)
             for name, labels in sides.items():
                 model = p.robust(source, loss, net, seed=seed, updates=round(length * p.robust_updates), **labels)
@@ -267,6 +267,14 @@ for key in ("H1", "H2", "H3"):
     if paper["seeds"] and strong["seeds"]:
         text = f"**Under the strong attack, {key} is {strong['verdict']}**, at {strong['measured']}."
         study.finding(True, f"{text} Under PGD-20 it is {paper['verdict']}, at {paper['measured']}.")
+
+clean, attacked = verdicts["noise-standard"], verdicts["noise-pgd-20"]
+study.finding(
+    clean["verdict"] == "reproduced",
+    "**An annotator's mistakes cost less standard accuracy than as many random ones.** With Madry training on the "
+    f"short schedule, RST's labels lead uniform noise by {clean['measured']}. Under PGD-20 the lead is "
+    f"{attacked['verdict']}, at {attacked['measured']}.",
+)
 
 # %% [markdown]
 # ## Rerun it
