@@ -19,7 +19,7 @@ test: .venv/installed
 lint: .venv/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy
+	$(BIN)/mypy --num-workers 2
 
 bench: .venv-peers/installed
 	$(PEERS)/python -m benchmarks $(JOBS)
@@ -28,11 +28,11 @@ bench: .venv-peers/installed
 readme: .venv/installed
 	$(BIN)/python -m rctlib.book.readme
 
-# pip would compile on one core, and the packages' own tests too. Some packages hold files that do not compile.
+# pip would compile on one core, and much that is never imported. Some packages hold files that do not compile.
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --no-compile --editable ".[dev]"
-	$(BIN)/python -W ignore -m compileall -qq -j 0 -x /tests/ .venv || true
+	$(BIN)/python -W ignore -m compileall -qq -j 0 -x '/tests/|/testing/_internal/|/transformers/models/(?!auto/)' .venv || true
 	touch $@
 
 # The peers pin old packages, so they get an environment of their own, on top of the same PyTorch.
