@@ -42,8 +42,8 @@ warning = " This is a test of the code, not a result." * (p.name == "smoke")
 # ## An attack
 #
 # The *robust* model ships with the book: [the speedrun](speedrun.ipynb) trained it against changes of 8/255, on
-# 4,000 true labels and the `pretrained` annotator's for the rest. The *plain* one is the same
-# network, which we train here briefly on the true labels, with no attack.
+# 4,000 true labels and the `pretrained` annotator's for the rest. The *plain* one is that
+# network at half the width, which we train here briefly on the true labels, with no attack.
 
 # %%
 plain = trainers.speedrun(x, y, eps=0, updates=p.robust_updates // 5).model

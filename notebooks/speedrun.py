@@ -185,6 +185,7 @@ def entries(p):
             yield run, dict(entry=name, length=length, later=True) | place
 
     if p.name == "laptop":
+        yield from entry("short, pretrained", 3000, shipped.RUN.labels)
         yield from entry("shipped, pretrained", shipped.RUN.updates, shipped.RUN.labels)
         for seed in p.seeds:
             yield from entry("hour", 20_000, p.good_labels("cifar", seed=seed))
@@ -201,25 +202,30 @@ few = few.reindex(columns=few.columns.union(["entry", "length", "test"])).assign
 few.pivot_table("percent", ["entry", "length"], "test").round(1)
 
 # %% tags=["claims", "hide-input"]
+clean, strong = (mean(few, entry="shipped, pretrained", test=test) for test in ("standard", "strong"))
+study.finding(True, f"**The shipped model has {strong:.1%} under the strong attack**, and {clean:.1%} on clean images.")
 waiting = "; ".join(sorted(f"*{name}*" for name in set(few[few.status != "ok"].get("entry", []))))
 study.finding(True, study.caption(few) + f" Not yet run: {waiting}." * bool(waiting))
 
 # %% [markdown]
-# The strong attack is our own. Here it stands beside the authors' AutoAttack {cite:p}`croce2020` on the shipped model.
+# The strong attack is our own. Here it stands beside the authors' AutoAttack {cite:p}`croce2020`, on the short
+# model and the shipped one.
 
 
 # %% tags=["grid"]
 def check(p):
     for attack in ("strong", "autoattack") if p.name == "laptop" else ():
-        yield p.evaluation(shipped.RUN, attack, eps=8 / 255, images=200), dict(later=True)
+        for name, model in {"short": p.speedrun("cifar", 3000, shipped.RUN.labels), "shipped": shipped.RUN}.items():
+            yield p.evaluation(model, attack, eps=8 / 255, images=200), dict(entry=name, later=True)
 
 
-checked = study.runs(check, "test")
+checked = study.runs(check, "test", "entry")
 
 # %% tags=["claims", "hide-input"]
-ours, theirs = (mean(checked, test=attack) for attack in ("strong", "autoattack"))
-text = f"Of the first 200 test images, the strong attack leaves {ours:.1%} and AutoAttack {theirs:.1%}."
-study.finding(not ours - theirs > 0.01, text * bool(theirs > 0))
+for name in ("short", "shipped"):
+    ours, theirs = (mean(checked, entry=name, test=attack) for attack in ("strong", "autoattack"))
+    text = f"On 200 test images, the {name} model has {ours:.1%} under our attack and {theirs:.1%} under AutoAttack."
+    study.finding(not ours - theirs > 0.01, text)
 
 # %% [markdown]
 # ## Rerun it

@@ -6,7 +6,7 @@ from rctlib.runs import artefacts
 from rctlib.runs.profiles import LAPTOP
 from rctlib.runs.store import Store
 
-RUN = LAPTOP.speedrun("cifar", 3000, LAPTOP.annotator("cifar", "pretrained"))
+RUN = LAPTOP.speedrun("cifar", 12_000, LAPTOP.annotator("cifar", "pretrained"))
 
 
 def robust_model() -> nn.Module:
