@@ -218,8 +218,8 @@ waiting = "; ".join(sorted(f"*{name}*" for name in set(few[few.status != "ok"].g
 study.finding(True, study.caption(few) + f" Not yet run: {waiting}." * bool(waiting))
 
 # %% [markdown]
-# The strong attack is our own. Here it stands beside the authors' AutoAttack {cite:p}`croce2020`, on the short
-# model and the shipped one.
+# The strong attack is our own. Here it stands beside the authors' AutoAttack {cite:p}`croce2020`, on the first 200
+# test images, for the short model and the shipped one.
 
 
 # %% tags=["grid"]
