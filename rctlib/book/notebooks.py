@@ -4,10 +4,9 @@ import ast
 import difflib
 import logging
 import os
+import sys
 from collections.abc import Mapping
-from concurrent.futures import ProcessPoolExecutor
-from functools import partial
-from multiprocessing import get_context
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -40,8 +39,11 @@ def locate(notebook: str) -> Path:
     raise _unknown("notebook", notebook, names())
 
 
-def execute(source: Path, out: Path, parameters: Mapping[str, Any]) -> None:
-    """Run `source` into `out`. A parameter that the notebook lacks is refused before it starts."""
+def execute(source: Path, out: Path, parameters: Mapping[str, Any], *, many: bool = False) -> None:
+    """Run `source` into `out`. A parameter that the notebook lacks is refused before it starts.
+
+    If this process will run `many` notebooks, their kernels share one import of the large libraries.
+    """
     import jupytext
     import papermill
     from traitlets.config import Config
@@ -61,6 +63,9 @@ def execute(source: Path, out: Path, parameters: Mapping[str, Any]) -> None:
         "--IPKernelApp.log_level=CRITICAL",
         "--HistoryManager.enabled=False",
     ]
+    config = Config({"KernelManager": {"shutdown_wait_time": 120}})  # time to checkpoint after Ctrl-C
+    if many and sys.platform == "linux":
+        config.NotebookClient.kernel_manager_class = "rctlib.book.kernels.Forking"
     partial_out = out.with_name(f".{out.stem}.{os.getpid()}.ipynb")  # a failed run leaves an earlier `out` alone
     try:
         papermill.execute_notebook(
@@ -70,7 +75,7 @@ def execute(source: Path, out: Path, parameters: Mapping[str, Any]) -> None:
             progress_bar=False,
             request_save_on_cell_execute=False,
             extra_arguments=quiet,
-            config=Config({"KernelManager": {"shutdown_wait_time": 120}}),  # time to checkpoint after Ctrl-C
+            config=config,
         )
         partial_out.replace(out)
     except papermill.PapermillExecutionError as error:
@@ -125,17 +130,18 @@ def wanted(profile: str) -> list["Spec"]:
     return [run for run in dict.fromkeys(runs) if store.record(run) is None]
 
 
-def _one(name: str, folder: Path, parameters: Mapping[str, Any]) -> None:
-    from rctlib.book import recorded
-
-    if name in recorded.names():
-        recorded.write(name, folder / f"{name}.ipynb", parameters["profile"])
-    else:
-        execute(FOLDER / f"{name}.py", folder / f"{name}.ipynb", parameters)
-
-
 def execute_all(folder: Path, parameters: Mapping[str, Any]) -> None:
     """Run every notebook into `folder`, several at a time and on one thread each."""
+    import papermill  # noqa: F401 (two threads must not import it at once)
+
+    from rctlib.book import recorded
+
     os.environ["OMP_NUM_THREADS"] = "1"
-    with ProcessPoolExecutor(min(4, cores.count()), mp_context=get_context("spawn")) as pool:
-        list(pool.map(partial(_one, folder=folder, parameters=parameters), names()))
+    for name in recorded.names():
+        recorded.write(name, folder / f"{name}.ipynb", parameters["profile"])
+
+    def run(name: str) -> None:
+        execute(FOLDER / f"{name}.py", folder / f"{name}.ipynb", parameters, many=True)
+
+    with ThreadPoolExecutor(min(4, cores.count())) as pool:
+        list(pool.map(run, [name for name in names() if name not in recorded.names()]))

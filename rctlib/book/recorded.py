@@ -83,6 +83,6 @@ def replay(name: str) -> Any:
 def write(name: str, out: Path, profile: str) -> None:
     """Write a chapter's page for the book: run for real at `smoke`, and otherwise replayed."""
     if profile == "smoke":
-        notebooks.execute(notebooks.FOLDER / f"{name}.py", out, {"profile": profile})
+        notebooks.execute(notebooks.FOLDER / f"{name}.py", out, {"profile": profile}, many=True)
     else:
         files.write(out, json.dumps(replay(name)).encode())

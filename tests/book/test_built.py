@@ -44,7 +44,8 @@ FEWER |= {"label_ladder": {"losses": ["trades"]}}
 def test_every_notebook_trains_at_smoke(name, store, tmp_path, monkeypatch):
     monkeypatch.setenv("RCT_STATIC", "1")  # running a notebook sets these two
     monkeypatch.setenv("RCT_PROGRESS", "terminal")
-    notebooks.execute(notebooks.locate(name), out := tmp_path / "out.ipynb", {"profile": "smoke"} | FEWER.get(name, {}))
+    parameters = {"profile": "smoke"} | FEWER.get(name, {})
+    notebooks.execute(notebooks.locate(name), out := tmp_path / "out.ipynb", parameters, many=True)
     text = out.read_text("utf-8")
     assert "image/png" in text and not store.failures()
     assert name in recorded.names() or ("not a result" in text and "All are stored." in text)
