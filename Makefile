@@ -28,11 +28,11 @@ bench: .venv-peers/installed
 readme: .venv/installed
 	$(BIN)/python -m rctlib.book.readme
 
-# pip would compile on one core, and much that is never imported. Some packages hold files that do not compile.
+# pip would compile much that is never imported. Python compiles the rest at its first use, and must keep it.
+unexport PYTHONDONTWRITEBYTECODE
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --no-compile --editable ".[dev]"
-	$(BIN)/python -W ignore -m compileall -qq -j 0 -x '/tests/|/testing/_internal/|/transformers/models/(?!auto/)' .venv || true
 	touch $@
 
 # The peers pin old packages, so they get an environment of their own, on top of the same PyTorch.
