@@ -134,9 +134,15 @@ class Runner:
     def chunks(self, n: int, device: torch.device = seeds.CPU) -> list[Tensor]:
         """Indices that cover `range(n)` in order, then repeat the last to reach a round size.
 
-        Convolution libraries set up anew for each batch size, so only eight sizes are used.
+        Convolution libraries set up anew for each batch size, so the sizes are eighths of `chunk`.
+        Below that they are powers of two on a CPU, which pays for each repeated image, and exact for others' models.
         """
-        padded = n + -n % max(1, self.chunk // 8 if n > self.chunk // 8 or self.ours else 1)
+        unit = max(1, self.chunk // 8)
+        if n <= unit and not self.ours:
+            unit = 1
+        elif n <= unit and self.device.type == "cpu":
+            unit = min(unit, 1 << (n - 1).bit_length())
+        padded = n + -n % unit
         return list(torch.arange(padded, device=device).clamp(max=n - 1).split(self.chunk)) if n else []
 
     @torch.no_grad()

@@ -174,3 +174,12 @@ def test_the_gpu_batch_follows_the_images_the_card_and_the_model(monkeypatch):
     assert (batch(80, 32), batch(80, 224), batch(8, 32), batch(1, 400)) == (1024, 64, 256, 1)
     enlarging = nn.Sequential(nn.Upsample(256), *models.resnet10(4, 16))
     assert batch(80, 12, enlarging) < batch(80, 12) == 1024
+
+
+def test_chunks_cover_any_number_of_images_in_few_sizes_and_repeat_fewer_than_they_hold():
+    runner, sizes = Runner(models.swift(4, 2), torch.rand(2, 3, 32, 32)), set()
+    for n in range(1, 2 * runner.chunk):
+        index = torch.cat(chunks := runner.chunks(n))
+        assert index[:n].tolist() == list(range(n)) and (index[n:] == n - 1).all() and len(index) < 2 * n
+        sizes |= set(map(len, chunks))
+    assert len(sizes) <= 13
