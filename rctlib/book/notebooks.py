@@ -4,7 +4,6 @@ import ast
 import difflib
 import logging
 import os
-import sys
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -46,7 +45,8 @@ def execute(source: Path, out: Path, parameters: Mapping[str, Any], *, many: boo
     """
     import jupytext
     import papermill
-    from traitlets.config import Config
+
+    from rctlib.book import kernels
 
     notebook = jupytext.read(source)
     declared = "\n".join(cell.source for cell in notebook.cells if "parameters" in cell.metadata.get("tags", ()))
@@ -57,15 +57,6 @@ def execute(source: Path, out: Path, parameters: Mapping[str, Any], *, many: boo
     out.parent.mkdir(parents=True, exist_ok=True)
     os.environ |= {"RCT_PROGRESS": "terminal", "RCT_STATIC": "1"}
     logging.getLogger("papermill").setLevel(logging.ERROR)
-    # The kernel keeps this process's terminal, so that progress appears there and not in the notebook.
-    quiet = [
-        "--IPKernelApp.capture_fd_output=False",
-        "--IPKernelApp.log_level=CRITICAL",
-        "--HistoryManager.enabled=False",
-    ]
-    config = Config({"KernelManager": {"shutdown_wait_time": 120}})  # time to checkpoint after Ctrl-C
-    if many and sys.platform == "linux":
-        config.NotebookClient.kernel_manager_class = "rctlib.book.kernels.Forking"
     partial_out = out.with_name(f".{out.stem}.{os.getpid()}.ipynb")  # a failed run leaves an earlier `out` alone
     try:
         papermill.execute_notebook(
@@ -74,8 +65,7 @@ def execute(source: Path, out: Path, parameters: Mapping[str, Any], *, many: boo
             {name: value for name, value in parameters.items() if value is not None},  # None: the default
             progress_bar=False,
             request_save_on_cell_execute=False,
-            extra_arguments=quiet,
-            config=config,
+            **kernels.options(many),
         )
         partial_out.replace(out)
     except papermill.PapermillExecutionError as error:

@@ -12,6 +12,18 @@ from rctlib.book import notebooks
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="other systems start each kernel anew")
 HEADER = "# ---\n# jupyter:\n#   kernelspec: {name: python3, language: python, display_name: Python}\n# ---\n\n# %%\n"
+LATE_FLUSH = """
+import pathlib, time
+kernel = get_ipython().kernel
+answer = kernel.control_handlers["shutdown_request"]
+
+async def slowly(*request):
+    await answer(*request)
+    time.sleep(0.5)
+    pathlib.Path({!r}).write_text(str(kernel.iopub_thread.thread.is_alive()))
+
+kernel.control_handlers["shutdown_request"] = slowly
+"""
 
 
 @pytest.fixture
@@ -19,9 +31,9 @@ def run(tmp_path, monkeypatch):
     monkeypatch.setenv("RCT_STATIC", "1")  # running a notebook sets these two
     monkeypatch.setenv("RCT_PROGRESS", "terminal")
 
-    def outputs(code):
+    def outputs(code, many=True):
         (source := tmp_path / "mine.py").write_text(HEADER + code)
-        notebooks.execute(source, out := tmp_path / "out.ipynb", {}, many=True)
+        notebooks.execute(source, out := tmp_path / "out.ipynb", {}, many=many)
         return [output["data"] for output in json.loads(out.read_bytes())["cells"][-1]["outputs"]]
 
     return outputs
@@ -64,3 +76,9 @@ def test_a_kernel_ends_when_its_builder_is_killed(tmp_path):
     builder.kill()
     builder.wait()
     assert psutil.wait_procs([kernel], timeout=60) == ([kernel], [])
+
+
+@pytest.mark.parametrize("many", [False, True])
+def test_a_kernel_ends_cleanly_even_if_its_last_flush_is_late(many, run, tmp_path):
+    run(LATE_FLUSH.format(str(tmp_path / "flushed")), many)
+    assert (tmp_path / "flushed").read_text() == "True"
