@@ -111,7 +111,7 @@ def grid(p):
 
 runs = study.runs(grid)
 runs["setting"] = runs.data + "\n" + runs.setting
-top = complete(select(runs, largest=True), by=["column", "test"])
+top = complete(select(runs, largest=True, labels=["RST", "RCT", *(methods or ())]), by=["column", "test"])
 top[["data", "method", "scale", "labels", "seed", "test", "accuracy"]].head()
 
 # %% [markdown]
@@ -121,7 +121,7 @@ top[["data", "method", "scale", "labels", "seed", "test", "accuracy"]].head()
 # hollow if it has too few seeds for one; the grey band is one point either way.
 
 # %%
-rivals = select(top, test=["standard", "pgd-20", "strong"], labels=["RST", "RCT", *(methods or ())])
+rivals = select(top, test=["standard", "pgd-20", "strong"])
 gaps = study.gaps(rivals, "labels", against="RST", by=["setting", "test"])
 gaps["series"] = gaps.labels + ", " + gaps.scale if gaps.labels.nunique() > 1 else gaps.scale
 figure = plots.intervals(gaps, y="setting", col="test", hue="series", xlabel="minus RST, points")
