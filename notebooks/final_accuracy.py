@@ -172,16 +172,25 @@ for column, rows in select(runs, largest=True, column=list(COLUMNS)).groupby("co
         claims.append(higher(f"6-{column}-{test}", "Fig. 6", text, rows, test=test, **fair))
 verdicts = study.judge(*claims)
 
+
 # %% tags=["claims", "hide-input"]
-own = select(runs, largest=True, scale="laptop")
+def lead(scale, column, test, metric="accuracy"):
+    rows = select(runs, largest=True, scale=scale, column=column, test=test)
+    return 100 * (mean(rows, metric, labels="RCT") - mean(rows, metric, labels="RST"))
 
 
-def lead(column, test):
-    rows = select(own, column=column, test=test)
-    return 100 * (mean(rows, labels="RCT") - mean(rows, labels="RST"))
+equal = {key: row for key, row in verdicts.items() if row["scale"] == "laptop, tuned"}
+if "6-1-pgd-20" in equal:
+    study.finding(
+        all(key.startswith("6-1") and row["verdict"] == "reproduced" for key, row in equal.items()),
+        "**With equal annotator updates, RCT beats RST on the SVHN sample**, with TRADES, on the paper's three tests. "
+        f"Its labels are {lead('laptop, tuned', 1, 'standard', 'label_accuracy'):.1f} points better. On clean images "
+        f"its lead is {equal['6-1-standard']['measured']}; under PGD-20 it is {equal['6-1-pgd-20']['measured']}. "
+        f"Under the strong attack it measures {lead('laptop, tuned', 1, 'strong'):.1f} points. "
+        "The three columns on CIFAR-10 have not been run with equal updates.",
+    )
 
-
-paper, strong = ([lead(column, test) for column in (1, 2, 3, 4)] for test in ("pgd-20", "strong"))
+paper, strong = ([lead("laptop", column, test) for column in (1, 2, 3, 4)] for test in ("pgd-20", "strong"))
 study.finding(
     min(paper[:2]) > 1 > max(map(abs, paper[2:])),
     "**On `laptop`'s own schedule, RCT measures ahead in robustness with TRADES only.** Under PGD-20 it is "
