@@ -28,3 +28,5 @@ def main() -> None:
         app(prog_name="rct")
     except (ValueError, OSError, ImportError, ArithmeticError) as error:
         sys.exit(f"rct: {error}")
+    finally:
+        startup.leave()

@@ -16,7 +16,7 @@ from rctlib.runs import cost
 from rctlib.runs.spec import Spec
 from rctlib.runs.store import Store
 from rctlib.runs.store import lineage as lineage
-from rctlib.support import terminal
+from rctlib.support import startup, terminal
 
 EXIT_SECONDS = 1.5  # kept in hand for the interpreter to shut down
 
@@ -113,7 +113,9 @@ def _work(
         return halt.value or orphaned or time.time() + seconds + EXIT_SECONDS > deadline
 
     report = lambda line: print(line, flush=True)  # noqa: E731
-    sys.exit(bool(drain(lambda: store.planned(profile), store, stop=stop, since=since, report=report)))
+    failed = drain(lambda: store.planned(profile), store, stop=stop, since=since, report=report)
+    startup.leave()
+    sys.exit(bool(failed))
 
 
 def work(

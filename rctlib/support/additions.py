@@ -17,7 +17,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from rctlib.support import fingerprint
+from rctlib.support import fingerprint, startup
 
 VARIABLE = "RCT_WITH"  # the files that `--with` named, for the processes that a command starts
 _added: dict[tuple[str, str], tuple[Callable[[], str], str]] = {}
@@ -113,12 +113,12 @@ def run(file: str | os.PathLike[str]) -> ModuleType:
         for name in set(sys.modules) - _modules.setdefault(path, set(sys.modules)):
             at = getattr(sys.modules[name], "__dict__", {}).get("__file__") or ""
             if Path(at).is_relative_to(path.parent) and not (
-                fingerprint.is_library(at) or name.startswith("rct_with_")
+                fingerprint.is_library(at) or name.startswith(startup.USERS)
             ):
                 del sys.modules[name]  # a helper beside the file, which may have been edited too
         if str(path.parent) not in sys.path:
             sys.path.append(str(path.parent))
-        module = ModuleType(f"rct_with_{re.sub(r'[^0-9A-Za-z]', '_', path.stem)}")
+        module = ModuleType(startup.USERS + re.sub(r"[^0-9A-Za-z]", "_", path.stem))
         module.__file__, sys.modules[module.__name__] = str(path), module
         _loaded.add(path)
         _loading.append(path)
