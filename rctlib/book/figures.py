@@ -23,7 +23,10 @@ def static() -> bool:
 
 
 def png(figure: "Figure") -> str:
-    """The figure in base 64."""
+    """The figure in base 64. It keeps the layout that it has there."""
+    if engine := figure.get_layout_engine():  # `savefig` would find the layout twice
+        engine.execute(figure)
+        figure.set_layout_engine("none")
     figure.savefig(buffer := io.BytesIO(), format="png", dpi=140, facecolor="white", metadata={"Software": None})
     return base64.b64encode(buffer.getvalue()).decode()
 
