@@ -184,6 +184,8 @@ STEPS = [  # data, loss, network, the schedule as a multiple of the profile's, a
 
 def walk(p):
     for step, (source, loss, net, length, cheap) in enumerate(STEPS):
+        if loss not in losses:
+            continue
         for seed in p.seeds if cheap else p.seeds[:1]:
             sides = {TRUE: {}, "RST": dict(labels=p.annotator(source, "pre-determined", seed=seed))}
             if step == 1:
@@ -204,7 +206,7 @@ steps = complete(select(short, labels=[TRUE, "RST"]), by=["step"])
 gaps = study.gaps(steps, "labels", against="RST", by=["data", "setting", "test"])
 gaps["setting"] = gaps.data + "\n" + gaps.setting
 figure = plots.intervals(gaps, y="setting", col="test", hue="scale", xlabel="oracle − RST, points")
-study.show(figure, steps, "The oracle's lead over RST in standard and robust accuracy, in seven settings.", gaps)
+study.show(figure, steps, "The oracle's lead over RST in standard and robust accuracy, in each setting.", gaps)
 
 # %% [markdown]
 # ## The verdict
