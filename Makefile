@@ -7,6 +7,7 @@ SCRIPTS := bin
 endif
 BIN := .venv/$(SCRIPTS)
 PEERS := .venv-peers/$(SCRIPTS)
+INSTALL = $(BIN)/pip install --no-compile
 
 .PHONY: book test lint bench readme
 
@@ -32,7 +33,7 @@ readme: .venv/installed
 unexport PYTHONDONTWRITEBYTECODE
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --no-compile --editable ".[dev]"
+	$(INSTALL) --quiet --editable ".[dev]"
 	touch $@
 
 # The peers pin old packages, so they get an environment of their own, on top of the same PyTorch.
