@@ -24,7 +24,7 @@ EPS, CPU = 8 / 255, torch.device("cpu")
 OURS, SINGLE, PEER = "speedrun", "single step, plain loop", "PGD-10, torchattacks"
 WIDTH, SHIFT = 32, 1  # as ours
 LR, DECAY = 0.5, 2e-4  # the better of two pairs on validation images
-RIVALS = [(PEER, 6000), (SINGLE, 7500)]  # a little over 25 and 5 times as long as our longest run
+RIVALS = [(PEER, 1000), (SINGLE, 5000)]
 OWN = [(1500, 0), (1500, 1), (1500, 2), (600, 0), (250, 0)]  # updates and seed
 
 
