@@ -218,23 +218,24 @@ waiting = "; ".join(sorted(f"*{name}*" for name in set(few[few.status != "ok"].g
 study.finding(True, study.caption(few) + f" Not yet run: {waiting}." * bool(waiting))
 
 # %% [markdown]
-# The strong attack is our own. Here it stands beside the authors' AutoAttack {cite:p}`croce2020`, on the first 200
+# The strong attack is our own. Here it stands beside the authors' AutoAttack {cite:p}`croce2020`, on the first
 # test images, for the short model and the shipped one.
 
 
 # %% tags=["grid"]
 def check(p):
     for attack in ("strong", "autoattack") if p.name == "laptop" else ():
-        for name, model in {"short": p.speedrun("cifar", 3000, shipped.RUN.labels), "shipped": shipped.RUN}.items():
-            yield p.evaluation(model, attack, eps=8 / 255, images=200), dict(entry=name, later=True)
+        short = p.speedrun("cifar", 3000, shipped.RUN.labels)
+        for name, model, images in [("short", short, 200), *(("shipped", shipped.RUN, n) for n in (200, 1000))]:
+            yield p.evaluation(model, attack, eps=8 / 255, images=images), dict(entry=name, first=images, later=True)
 
 
-checked = study.runs(check, "test", "entry")
+checked = study.runs(check, "test", "entry", "first")
 
 # %% tags=["claims", "hide-input"]
-for name in ("short", "shipped"):
-    ours, theirs = (mean(checked, entry=name, test=attack) for attack in ("strong", "autoattack"))
-    text = f"On 200 test images, the {name} model has {ours:.1%} under our attack and {theirs:.1%} under AutoAttack."
+for (name, first), rows in checked.groupby(["entry", "first"], sort=False):
+    ours, theirs = (mean(rows, test=attack) for attack in ("strong", "autoattack"))
+    text = f"On {first:,} images, the {name} model has {ours:.1%} under our attack and {theirs:.1%} under AutoAttack."
     study.finding(not ours - theirs > 0.01, text)
 
 # %% [markdown]
