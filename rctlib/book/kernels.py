@@ -25,8 +25,7 @@ ARGUMENTS = [
     # At exit, ipykernel closes the output that its control thread may still be flushing, and then hangs.
     "--IPKernelApp.code_to_run=__import__('atexit').register(get_ipython().kernel.control_thread.join, 5);",
 ]
-PRELOADED = ["rctlib", "torch", "seaborn", "matplotlib.backends.backend_pdf"]
-PRELOADED += ["ipywidgets", "ipykernel.kernelapp", "ipykernel.debugger"]
+PRELOADED = ["rctlib", "torch", "seaborn", "ipywidgets", "ipykernel.kernelapp", "matplotlib.backends.backend_pdf"]
 
 
 def options(many: bool) -> dict[str, Any]:
