@@ -148,6 +148,13 @@ study.finding(
     "the strong attack. An attack that stops short of the edge of the ball measures something between standard and "
     f"robust accuracy. TRADES gains {trades:.1f} under the strong attack.",
 )
+poor, hurts = select(heat, method="madry", test="strong", right=0.6), verdicts.get("1-madry-hurts", {})
+strong = 100 * (mean(poor, size="smallest") - mean(poor, size="largest"))
+study.finding(
+    hurts.get("verdict") == "reproduced" and abs(strong) < 1,
+    "**With labels 60% right, a larger pool hurts Madry training under the paper's PGD-10.** The smallest pool leads "
+    f"the largest by {hurts.get('measured')}. Under the strong attack, which has one seed, it leads by {strong:.1f}.",
+)
 weak, strong = (
     100 * (mean(heat, method="trades", test=test) - mean(heat, method="madry", test=test))
     for test in ("pgd-5", "strong")
