@@ -25,10 +25,13 @@ def fixmatch_loss(f: Runner, x: Tensor, y: Tensor, weak: Tensor, strong: Tensor,
 
 @dataclass(frozen=True)
 class FixMatch(Method):
-    """One network learns its own predictions above `threshold`. A running average of its weights labels the pool."""
+    """One network learns its own predictions above `threshold`. A running average of its weights labels the pool,
+    by the mean over so many `views` of each image.
+    """
 
     name = "fixmatch"
     threshold: float = option(values.share, 0.95)
+    views: int = option(values.count, 1)
 
     def label(self, task: Task) -> Annotation:
         if task.x.ndim != 4:
@@ -51,4 +54,4 @@ class FixMatch(Method):
             average=(averaged, min(0.999, 1 - 1 / max(1, 0.05 * task.updates))),
             static=f.foldable,
         )
-        return task.annotation(Runner(averaged, task.x, fast=task.fast), curves)
+        return task.annotation(Runner(averaged, task.x, fast=task.fast), curves, views=self.views)

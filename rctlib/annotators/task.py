@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar
 
 import torch
@@ -90,9 +91,15 @@ class Task(Training):
         options |= {"title": f"Training ({self.method})", "seed": self.seed, "measure_every": self.measure_every}
         return loop.fit(model, draw, loss, schedule or self.schedule(), **options)
 
-    def annotation(self, f: Runner, curves: loop.Curves, peer: nn.Module | None = None) -> Annotation:
-        """Label the pool with `f`."""
-        probabilities = f.logits(self.pool).softmax(1).cpu()
+    def annotation(self, f: Runner, curves: loop.Curves, peer: nn.Module | None = None, views: int = 1) -> Annotation:
+        """Label the pool with `f`, by its mean over so many views of each image. The first is the image itself."""
+
+        def seen(number: int, x: Tensor) -> Tensor:
+            with seeds.seeded(self.seed, "view", number, device=self.device):
+                return f(self.view(x) if number else x, exact=True)
+
+        probabilities = torch.stack([f.logits(self.pool, partial(seen, n)).softmax(1) for n in range(views)])
+        probabilities = probabilities.mean(0).cpu()
         return Annotation(self.method, probabilities.argmax(1), probabilities, f.model.cpu().eval(), curves, peer)
 
 

@@ -17,7 +17,7 @@ Backbone = Annotated[str | None, Option(help="The pretrained annotator's model: 
 Size = Annotated[int | None, Option(min=12, help="The pixels a side; by default about 32, in the images' shape.")]
 Flip = Annotated[bool | None, Option(help="Mirror images in training; by default, if the labels show it is safe.")]
 Scale = Annotated[str, Option(help="Network size and schedule: smoke, laptop, gpu or paper.")]
-LabelUpdates = Annotated[int | None, Option(min=1, help="The annotator's updates, in place of the profile's.")]
+LabelUpdates = Annotated[int | None, Option(min=1, help="The annotator's updates, in place of the default.")]
 Eps = Annotated[str, Option(help="The L∞ radius, for pixels in [0, 1].")]
 Force = Annotated[bool, Option("--force", help="Replace --out if it exists.")]
 Seed = Annotated[int, Option(min=0, help="Seeds the split and the training.")]

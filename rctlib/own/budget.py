@@ -12,7 +12,8 @@ from torch import Tensor, nn
 from rctlib import models, trainers
 from rctlib.own.framing import Framing
 from rctlib.runs import cost, profiles
-from rctlib.support import hardware, progress, seeds
+from rctlib.runs.spec import Annotator
+from rctlib.support import hardware, progress, seeds, values
 
 BATCH = 128
 PASSES = 160  # over the images, unless the machine is too slow for so many
@@ -34,6 +35,14 @@ def updates(images: int, profile: str) -> int:
 def network(length: int) -> tuple[str, int]:
     """The speedrun's network for half this length: widely varied images need more updates, and not more weights."""
     return trainers.network_for(length // 2)
+
+
+def annotator(method: str, images: int, profile: str, length: int | None) -> Annotator:
+    """An annotator's network and training. The paper's are as in the book; FixMatch's suit the data and the machine."""
+    if method == "fixmatch":
+        length = 3 * updates(images, profile) if length is None else values.count("label_updates", length)
+        return profiles.get(profile).fast_labels("cifar", length)
+    return profiles.get(profile).annotator("cifar", method, updates=length)
 
 
 def _memory() -> int:
@@ -82,21 +91,18 @@ def batch_seconds(network: nn.Module, frame: Framing, images: int, *, ours: bool
     return 1.5 * scale * min(times)  # the weights' gradients cost as much as the input's
 
 
-def labelling_seconds(
-    method: str, model: nn.Module | None, frame: Framing, images: int, profile: str, length: int | None
-) -> float:
+def labelling_seconds(spec: Annotator, model: nn.Module | None, frame: Framing, images: int) -> float:
     """About the annotator's time. Raises if it cannot fit."""
-    if method == "pretrained":
+    if spec.name == "pretrained":
         a, times = torch.zeros(768, 768, device=hardware.default_device()), []
         for _ in range(3):
             began = time.perf_counter()
             (a @ a).sum().item()
             times.append(time.perf_counter() - began)
         return 1.3 * images * BACKBONE_OPERATIONS * min(times) / (2 * len(a) ** 3)
-    spec = profiles.get(profile).annotator("cifar", method, updates=length)
     with seeds.seeded("trial"):
-        network = models.cnn13(2, spec.width) if model is None else model
-    passes = {"fixmatch": 1.2, "vanilla-co-training": 2, "deep-co-training": 5}.get(method, 1)
+        network = models.build(spec.network, 2, spec.width) if model is None else model
+    passes = {"fixmatch": 1.2, "vanilla-co-training": 2, "deep-co-training": 5}.get(spec.name, 1)
     batches = passes * spec.updates * (spec.batch_labelled + spec.batch_pool) / BATCH
     return float(batches * batch_seconds(network, frame, images, ours=model is None))
 

@@ -15,7 +15,7 @@ from rctlib import annotators, catalogue, models
 from rctlib.annotators import features
 from rctlib.own import checks, labelfile, probe, scores, trust, variety
 from rctlib.own.gather import Gathered
-from rctlib.runs import profiles
+from rctlib.runs.spec import Annotator
 from rctlib.support import hardware, values
 from rctlib.support.images import pixels
 
@@ -94,14 +94,10 @@ def _even(y: Tensor) -> Tensor:
     return torch.arange(len(y)).repeat_interleave((len(y) // counts.count_nonzero() // counts[y]).clamp(min=1))
 
 
-def _trained(
-    images: Gathered, method: str, model: nn.Module | None, flip: bool, profile: str, updates: int | None, seed: int
-) -> Tensor:
-    spec, rows = profiles.get(profile).annotator("cifar", method, updates=updates), _even(images.y)
-    settings = {name: getattr(spec, name) for name in ("updates", "batch_labelled", "batch_pool", "weight_decay")}
-    default = partial(models.cnn13, len(images.classes), spec.width, dropout=spec.dropout)
+def _trained(images: Gathered, spec: Annotator, model: nn.Module | None, flip: bool, seed: int) -> Tensor:
+    default, rows = partial(models.build, spec.network, len(images.classes), spec.width, spec.dropout), _even(images.y)
     return annotators.annotate(
-        method,
+        spec.method,
         images.x[rows],
         images.y[rows],
         images.x[len(images.y) :],
@@ -109,18 +105,16 @@ def _trained(
         augment=variety.choose(images.x, flip),
         measure_every=spec.updates,
         seed=seed,
-        **settings,
+        **spec.settings(annotators.Training),
     ).probabilities
 
 
 def label_pool(
     images: Gathered,
-    method: str,
+    spec: Annotator,
     model: nn.Module | None,
     backbone: str | None,
     flip: bool,
-    profile: str,
-    updates: int | None,
     seed: int,
     *,
     all_labels: bool = False,
@@ -130,7 +124,7 @@ def label_pool(
     Those labels reach no pseudo-label, unless `all_labels` lets the pretrained annotator learn from them too.
     """
     n, count, y, y_held = len(images.y), len(images.order), images.y, images.y_held
-    if method == "pretrained":
+    if spec.name == "pretrained":
         z = features.extract([_Originals(images)], backbone or catalogue.BACKBONE, hardware.default_device())[0].float()
         estimate = f"cross-validation over all {n + len(y_held):,} labels"
         if all_labels:
@@ -142,14 +136,14 @@ def label_pool(
         probabilities, truth = calibrated, torch.cat([y, y_held])
         guesses = torch.cat([guesses, calibrated[count:].argmax(1)])
     else:  # to train ten networks would take too long
-        probabilities = _trained(images, method, model, flip, profile, updates, seed)
+        probabilities = _trained(images, spec, model, flip, seed)
         logits, estimate = probabilities.clamp(min=1e-30).log(), f"{len(y_held):,} held-out labels"
         calibrated, guesses, truth = trust.calibrated(logits, logits[count:], y_held), logits[count:].argmax(1), y_held
         z, pool = checks.features(images.x[: n + count]).split([n, count])
         foreign = trust.foreign(z, y, pool)
     ask, back = trust.worth_labelling(calibrated[:count], pool, ~foreign), images.order.argsort()
     return Labelling(
-        annotator=method,
+        annotator=spec.name,
         labels=probabilities[back].argmax(1),
         probabilities=probabilities[back],
         accuracy=scores.balanced(guesses == truth, truth, classes=len(images.classes)),

@@ -106,20 +106,21 @@ def label(
     loader of such pairs. Labels are indices or names. `pool` is a folder, images or a data set, whose
     labels are ignored. `size` is a side or (height, width), and `flip` whether to mirror images in training:
     both are chosen from the images by default. The annotator is `"pretrained"` if that extra is
-    installed, otherwise `"fixmatch"`. `model` is a module to copy for it, in place of the profile's
-    CNN13. With `out`, the labels are written to that CSV file, which must be new unless `force` is set.
+    installed, otherwise `"fixmatch"`. `model` is a module to copy for it, in place of our network, and
+    `label_updates` the length of its training. With `out`, the labels are written to that CSV file, which must be
+    new unless `force` is set.
     """
     method, profile, model = choose(annotator), profiles.get(profile).name, _bare(model)
     with nullcontext() if out is None else files.claim(Path(out), force):
         labelled, pool, _ = _sources(labelled, pool)
         if not len(pool):
             raise ValueError("there are no unlabelled images to label; in a folder they belong in unlabeled/")
-        frame = framing.choose(labelled, size, model)
-        seconds = budget.labelling_seconds(method, model, frame, len(labelled) + len(pool), profile, label_updates)
-        budget.announce(f"Labelling with {method}", label=seconds)
+        frame, total = framing.choose(labelled, size, model), len(labelled) + len(pool)
+        spec = budget.annotator(method, total, profile, label_updates)
+        budget.announce(f"Labelling with {method}", label=budget.labelling_seconds(spec, model, frame, total))
         images = gather(labelled, pool, frame, seed)
         flip = method != "pretrained" and _mirroring(images, flip)
-        settings = (method, model, backbone, flip, profile, label_updates, seed)
+        settings = (spec, model, backbone, flip, seed)
         with _resuming(images, model, "label", *settings):
             labelling = label_pool(images, *settings, all_labels=True)
             if out is not None:
@@ -198,6 +199,7 @@ def train(
         annotate, total = pool_labels is None and len(pool) > 0, len(labelled) + len(pool)
         frame = framing.choose(labelled, size, model)
         length = budget.updates(total, profile) if updates is None else values.count("updates", updates)
+        spec = budget.annotator(method, total, profile, label_updates)
 
         def fresh(outputs: int) -> nn.Module:
             name, width = budget.network(length)
@@ -210,7 +212,7 @@ def train(
         seen = total + len(split or ())  # by the annotator
         budget.announce(
             f"Training for {length:,} updates on images of {frame.size[0]}×{frame.size[1]} pixels",
-            label=annotate and budget.labelling_seconds(method, model, frame, seen, profile, label_updates),
+            label=annotate and budget.labelling_seconds(spec, model, frame, seen),
             train=batch * (1.7 * length + min(length, PLAIN_UPDATES)),
             attack=batch * min(HELD_OUT, len(split) if split else len(labelled) / 5),
         )
@@ -221,7 +223,7 @@ def train(
         given = sources.numbered([] if pool_labels is None else list(pool_labels), names, "pool_labels")[0]
         if not annotate and len(given) != len(pool):
             raise ValueError(f"pool_labels must hold one label for each of {len(pool)} images; got {len(given)}")
-        settings = (method, model, backbone, mirror := _mirroring(images, flip), profile, label_updates, seed)
+        settings = (spec, model, backbone, mirror := _mirroring(images, flip), seed)
 
         with _resuming(images, model, eps, length, names, given.tolist(), *settings):
             labelling = label_pool(images, *settings) if annotate else None

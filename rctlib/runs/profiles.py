@@ -150,6 +150,13 @@ class Profile:
         base = MUON | {"network": "swift", "width": self.good[0], "updates": self.good[1]}
         return self.annotator(dataset, "fixmatch", **_merged(base, settings))
 
+    def fast_labels(self, dataset: str, updates: int, **settings: Any) -> Annotator:
+        """FixMatch as `rct label` runs it, tuned for runs of minutes. `updates` also picks the network's width."""
+        base = {"threshold": 0.8, "views": 4, "updates": updates}
+        if self.name != "smoke":
+            base["width"] = trainers.network_for(updates // 4)[1]
+        return self.good_labels(dataset, **_merged(base, settings))
+
     def speedrun(self, dataset: str, updates: int, labels: Annotator | None = None, **settings: Any) -> Robust:
         """What `trainers.speedrun` trains at 8/255, on an annotator's soft labels or else on the true ones."""
         network, width = trainers.network_for(updates)

@@ -5,7 +5,7 @@ import torch
 from torch import nn
 from torch.nn import functional as F
 
-from rctlib import annotators, catalogue, data, models
+from rctlib import annotators, catalogue, data, evaluate, models
 from rctlib.annotators import cotraining, fixmatch
 from rctlib.fastpath import Runner
 from rctlib.runs import artefacts, compute, profiles
@@ -94,6 +94,15 @@ def test_the_pools_true_labels_cannot_leak(method, store, monkeypatch):
     (first, first_labels), (second, second_labels) = results
     assert first["curves"] == second["curves"] and first["metrics"]["accuracy"] != second["metrics"]["accuracy"]
     torch.testing.assert_close(first_labels, second_labels, atol=0, rtol=0)
+
+
+def test_views_are_averaged_and_leave_the_training_alone(smoke):
+    x, y = smoke[:2]
+    settings = {"updates": 5, "width": 4, "augment": lambda x: x.flip(3), "device": "cpu"}
+    one, three = (annotators.annotate("fixmatch", x[:8], y[:8], x[8:40], views=n, **settings) for n in (1, 3))
+    mirrored = evaluate.predict(one.model, x[8:40].flip(3)).softmax(1)
+    assert one.curves == three.curves and not torch.allclose(one.probabilities, mirrored)
+    torch.testing.assert_close(three.probabilities, (one.probabilities + 2 * mirrored) / 3)
 
 
 def test_recruits_keep_their_first_label(smoke):

@@ -10,7 +10,8 @@ from torch.nn import functional as F
 
 from rctlib import own
 from rctlib.annotators import backbones
-from rctlib.own import gather, labelling, probe, trust
+from rctlib.own import budget, gather, labelling, probe, trust
+from rctlib.runs import cost, profiles
 
 
 def clusters(counts, noise=0.6, seed=0, width=32):
@@ -116,12 +117,13 @@ def test_the_backbone_sees_whole_images_and_the_file_says_what_to_do(seen, tmp_p
     assert rows[result.ask[0]]["note"] == "label next: 01" and 7 not in result.ask
 
 
-@pytest.mark.parametrize("method", ["pretrained", "pre-determined"])
+@pytest.mark.parametrize("method", ["pretrained", "pre-determined", "fixmatch"])
 def test_held_out_labels_do_not_reach_what_is_trained_on(seen, method):
     images = gather.gather(stripes(40, 0, 12), stripes(20, 1, 12)[0], 12, 0)
-    before = labelling.label_pool(images, method, None, None, False, "smoke", 10, 0)
+    spec = budget.annotator(method, 60, "smoke", 10)
+    before = labelling.label_pool(images, spec, None, None, False, 0)
     images.y_held.copy_(1 - images.y_held)
-    after = labelling.label_pool(images, method, None, None, False, "smoke", 10, 0)
+    after = labelling.label_pool(images, spec, None, None, False, 0)
     assert torch.equal(before.probabilities, after.probabilities) and torch.equal(before.foreign, after.foreign)
 
 
@@ -133,3 +135,11 @@ def test_a_trained_annotator_keeps_a_rare_class_and_marks_noise(smoke):
     result = own.label(labelled, pool, annotator="pre-determined", profile="smoke", label_updates=60)
     assert result.labels[:20].float().mean() > 0.7 and "held-out" in result.estimate
     assert result.foreign[-5:].all() and result.foreign[:-5].sum() <= 2
+
+
+def test_fixmatch_takes_as_long_as_the_images_call_for():
+    few, many = (budget.annotator("fixmatch", images, "laptop", None) for images in (100, 50_000))
+    assert few.updates == 3 * budget.FEWEST < many.updates == 3 * budget.updates(50_000, "laptop")
+    assert 20 * cost.operations(few) < cost.operations(profiles.LAPTOP.annotator("cifar", "fixmatch"))
+    assert budget.annotator("fixmatch", 100, "laptop", 7).updates == 7
+    assert budget.annotator("self-training", 100, "laptop", None) == profiles.LAPTOP.annotator("cifar", "self-training")
