@@ -1,17 +1,16 @@
-"""`python -m benchmarks.photos [CASE ...] [--seeds 0 1 2]` runs `rct train` with its defaults on real folders.
+"""`python -m benchmarks.photos [CASE ...] [--seeds 0 1 2]` runs `own.train` with its defaults on real folders.
 
 Each run is stored in results/photos.json, and the manual's table is rewritten from that file.
 """
 
 import argparse
 import json
-import os
-import subprocess
-import sys
 import tempfile
+import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 import pandas as pd
@@ -55,37 +54,31 @@ def named(name: str, classes: range, labelled: int, pool: int, root: Path) -> Tr
 
 CASES: dict[str, tuple[str, Callable[[Path], Truth]]] = {
     "clothing": ("Clothing, 200 + 2,868", clothing),
+    "clothing-fixmatch": ("The same, FixMatch", clothing),
     "clothing-labelled": ("Clothing, 3,068", all_labelled),
     "cifar": ("CIFAR-10, 300 + 1,200", partial(named, "cifar10", range(10), 300, 1200)),
     "cifar-alone": ("CIFAR-10, 300", partial(named, "cifar10", range(10), 300, 0)),
     "two": ("Horses and ships, 170 + 30", partial(named, "cifar10", range(7, 9), 170, 30)),
     "two-alone": ("Horses and ships, 170", partial(named, "cifar10", range(7, 9), 170, 0)),
     "digits": ("SVHN sample, 500 + 1,000", partial(named, "svhn-sample", range(10), 500, 1000)),
+    "digits-fixmatch": ("The same, FixMatch", partial(named, "svhn-sample", range(10), 500, 1000)),
 }
 
 
 def run(case: str, seed: int) -> dict[str, Any]:
-    """One command, whose model stays in `photos/` in the store."""
+    """One training, whose model stays in `photos/` in the store."""
     out, features = files.runs_folder() / "photos" / f"{case}-{seed}", files.runs_folder() / "features"
-    row = {
-        "case": case,
-        "seed": seed,
-        "commit": commit(),
-        "hardware": hardware.describe(),
-        "cold": not features.exists(),
-    }
+    annotator = "fixmatch" if case.endswith("-fixmatch") else "pretrained"
+    row = {"case": case, "seed": seed, "commit": commit(), "hardware": hardware.describe()}
+    row["cold"] = annotator == "fixmatch" or not features.exists()
     with tempfile.TemporaryDirectory() as scratch:
-        truth, before = CASES[case][1](root := Path(scratch) / "photos"), os.times()
-        words = ["train", str(root), "--out", str(out), "--seed", str(seed), "--force"]
-        subprocess.run([sys.executable, "-m", "rctlib", *words], check=True)
-        row["core_seconds"] = round(sum(os.times()[2:4]) - sum(before[2:4]))
-        if (root / "unlabeled").exists():
-            found = own.label(root, seed=seed)
-            guesses = zip(found.names, found.labels.tolist(), strict=True)
-            row["pool_right"] = sum(truth[Path(name).name] == found.classes[k] for name, k in guesses) / len(
-                found.names
-            )
-    return row | {"model": json.loads((out / "model.json").read_bytes())}
+        truth, before = CASES[case][1](root := Path(scratch) / "photos"), time.process_time()
+        result = own.train(root, out=out, annotator=annotator, seed=seed, force=True)
+        row["core_seconds"] = round(time.process_time() - before)
+    if found := result.labelling:
+        guesses = zip(found.names, found.labels.tolist(), strict=True)
+        row["pool_right"] = fmean(truth[Path(name).name] == found.classes[k] for name, k in guesses)
+    return row | {"model": result.description}
 
 
 def markdown(titles: list[str], lines: list[list[str]]) -> str:
