@@ -43,7 +43,7 @@ import json
 from rctlib import shipped
 from rctlib.book import figures, plots
 from rctlib.book.study import Study
-from rctlib.book.tables import complete, mean, select
+from rctlib.book.tables import complete, mean, metrics, select
 from rctlib.runs import cost
 from rctlib.support import files
 
@@ -182,22 +182,26 @@ study.finding(True, study.caption(digits))
 # ## With few labels
 #
 # These runs on CIFAR-10 have 4,000 labels, or 40, and learn an annotator's probabilities for the other images. The
-# `pretrained` annotator uses outside data. The *hour* entries are sized for two cores, labelling included, and the
-# *GPU* entry for 15 minutes of an H100. The *shipped* model has half the updates of the pretrained hour entry.
-# The table has those that are stored, and `rct plan` queues the others.
+# `pretrained` annotator uses outside data. The *hour* entries are sized for two cores with bf16, labelling
+# included, and the *GPU* entry for 15 minutes of an H100. Two cores without bf16 get through about a third as many
+# updates, and label with FixMatch as `rct label` runs it. The *shipped* model has half the updates of the pretrained
+# hour entry. The table has those that are stored, with the share of right labels, and `rct plan` queues the others.
 
 
 # %% tags=["grid"]
 def entries(p):
-    def entry(name, length, labels, **place):
+    def entry(name, length, labels):
         model = p.speedrun("cifar", length, labels)
+        place = dict(entry=name, length=length, later=True)
+        yield labels, place | dict(test="labels")
         for run in (model, p.evaluation(model, "strong", eps=8 / 255, images=10_000)):
-            yield run, dict(entry=name, length=length, later=True) | place
+            yield run, place
 
     if p.name == "laptop":
         yield from entry("short, pretrained", 3000, shipped.RUN.labels)
         yield from entry("shipped, pretrained", shipped.RUN.updates, shipped.RUN.labels)
         for seed in p.seeds:
+            yield from entry("hour without bf16", 6500, p.fast_labels("cifar", 6000, seed=seed))
             yield from entry("hour", 20_000, p.good_labels("cifar", seed=seed))
         yield from entry("hour, pretrained", 24_000, p.annotator("cifar", "pretrained"))
         yield from entry("hour, pretrained, 40", 24_000, p.annotator("cifar", "pretrained", labelled=40, pool=49_960))
@@ -214,7 +218,22 @@ few.pivot_table("percent", ["entry", "length"], "test").round(1)
 # %% tags=["claims", "hide-input"]
 clean, strong = (mean(few, entry="shipped, pretrained", test=test) for test in ("standard", "strong"))
 study.finding(True, f"**The shipped model has {strong:.1%} under the strong attack**, and {clean:.1%} on clean images.")
-waiting = "; ".join(sorted(f"*{name}*" for name in set(few[few.status != "ok"].get("entry", []))))
+hour = select(few, entry="hour without bf16", status="ok")
+labels, clean, strong = (mean(hour, test=test) for test in ("labels", "standard", "strong"))
+labelling, training = (mean(hour, "seconds", test=test) / 60 for test in ("labels", "standard"))
+study.finding(
+    True,
+    f"**Without outside data, {labelling + training:.0f} minutes of two cores give {strong:.1%}**, and {clean:.1%} on "
+    f"clean images. Labelling takes {labelling:.0f} of them, and gets {labels:.1%} of the pool right.",
+)
+fast, slow = study.profile.fast_labels("cifar", 6000), study.profile.annotator("cifar", "fixmatch")
+study.finding(
+    True,
+    f"FixMatch on the paper’s CNN13 gets {metrics(study.store, slow).get('accuracy', np.nan):.1%} right from the same "
+    f"labels, for {cost.operations(slow) / cost.operations(fast):.0f} times the arithmetic.",
+)
+attacked = select(few, test="strong", status="ok").entry
+waiting = "; ".join(sorted(f"*{name}*" for name in set(few.entry) - set(attacked)))
 study.finding(True, study.caption(few) + f" Not yet run: {waiting}." * bool(waiting))
 
 # %% [markdown]
