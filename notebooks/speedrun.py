@@ -213,7 +213,7 @@ few = study.runs(entries)
 
 # %%
 few = few.reindex(columns=few.columns.union(["entry", "length", "test"])).assign(percent=100 * few.accuracy)
-few.pivot_table("percent", ["entry", "length"], "test").round(1)
+few.pivot_table("percent", ["entry", "length"], "test").dropna().round(1)
 
 # %% tags=["claims", "hide-input"]
 clean, strong = (mean(few, entry="shipped, pretrained", test=test) for test in ("standard", "strong"))
@@ -230,7 +230,7 @@ fast, slow = study.profile.fast_labels("cifar", 6000), study.profile.annotator("
 study.finding(
     True,
     f"FixMatch on the paper’s CNN13 gets {metrics(study.store, slow).get('accuracy', np.nan):.1%} right from the same "
-    f"labels, for {cost.operations(slow) / cost.operations(fast):.0f} times the arithmetic.",
+    f"4,000 labels, for {cost.operations(slow) / cost.operations(fast):.0f} times the arithmetic.",
 )
 attacked = select(few, test="strong", status="ok").entry
 waiting = "; ".join(sorted(f"*{name}*" for name in set(few.entry) - set(attacked)))
