@@ -19,6 +19,7 @@ BATCH = 128
 PASSES = 160  # over the images, unless the machine is too slow for so many
 FEWEST = 400
 PER_THREAD, ON_GPU = 2000, 20_000  # the most updates that are chosen; half as many on a CPU without bf16
+ENOUGH = 12_000  # of FixMatch's updates; beyond them it trains no longer than the robust model
 BACKBONE_OPERATIONS = 1.2e10  # for one image, in the default backbone
 
 
@@ -40,7 +41,8 @@ def network(length: int) -> tuple[str, int]:
 def annotator(method: str, images: int, profile: str, length: int | None) -> Annotator:
     """An annotator's network and training. The paper's are as in the book; FixMatch's suit the data and the machine."""
     if method == "fixmatch":
-        length = 3 * updates(images, profile) if length is None else values.count("label_updates", length)
+        robust = updates(images, profile)
+        length = max(robust, min(3 * robust, ENOUGH)) if length is None else values.count("label_updates", length)
         return profiles.get(profile).fast_labels("cifar", length)
     return profiles.get(profile).annotator("cifar", method, updates=length)
 

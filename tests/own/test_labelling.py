@@ -137,9 +137,11 @@ def test_a_trained_annotator_keeps_a_rare_class_and_marks_noise(smoke):
     assert result.foreign[-5:].all() and result.foreign[:-5].sum() <= 2
 
 
-def test_fixmatch_takes_as_long_as_the_images_call_for():
-    few, many = (budget.annotator("fixmatch", images, "laptop", None) for images in (100, 50_000))
-    assert few.updates == 3 * budget.FEWEST < many.updates == 3 * budget.updates(50_000, "laptop")
-    assert 20 * cost.operations(few) < cost.operations(profiles.LAPTOP.annotator("cifar", "fixmatch"))
+@pytest.mark.parametrize(("robust", "expected"), [(400, 1200), (2000, 6000), (8000, 12_000), (20_000, 20_000)])
+def test_fixmatch_takes_as_long_as_the_images_and_the_machine_call_for(robust, expected, monkeypatch):
+    monkeypatch.setattr(budget, "updates", lambda *_: robust)
+    spec = budget.annotator("fixmatch", 100, "laptop", None)
+    assert spec.updates == expected
+    assert cost.operations(spec) < 1.1 * cost.operations(profiles.LAPTOP.annotator("cifar", "fixmatch"))
     assert budget.annotator("fixmatch", 100, "laptop", 7).updates == 7
     assert budget.annotator("self-training", 100, "laptop", None) == profiles.LAPTOP.annotator("cifar", "self-training")
