@@ -4,9 +4,11 @@ import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.optim.adam import adam
 from torch.optim.sgd import sgd
 
 from rctlib.muon import Muon
@@ -25,7 +27,7 @@ class Diverged(ArithmeticError):
 class Schedule:
     """SGD for `updates` steps. `shape(step)` gives the share of `lr` to use, and the momentum.
 
-    With a `muon_lr`, the filters of convolutions are left to Muon, at that rate.
+    With a `muon_lr`, the filters of convolutions are left to Muon, at that rate. With `adam`, AdamW takes SGD's place.
     """
 
     updates: int
@@ -34,6 +36,7 @@ class Schedule:
     shape: Callable[[int], tuple[float, float]]
     nesterov: bool = False
     muon_lr: float = 0.0
+    adam: bool = False
 
     def __post_init__(self) -> None:
         values.positive("lr", self.lr)
@@ -57,23 +60,26 @@ def linear(updates: int) -> Callable[[int], tuple[float, float]]:
 
 @dataclass(frozen=True, kw_only=True)
 class Optimisation(Settings):
-    """How long to train, and with what: `"sgd"` on a cosine schedule, or `"muon"` on a linear one."""
+    """How long to train, and with what: `"sgd"` on a cosine schedule, or `"muon"` on a linear one.
+
+    What Muon does not take is left to SGD, or with `"muon-adam"` to AdamW, at the rate `lr`.
+    """
 
     updates: int = option(values.count, 2500)
     lr: float = option(values.positive, 0.1)
     weight_decay: float = option(values.number, 5e-4)
-    optimiser: str = option(one_of(["sgd", "muon"]), "sgd")
+    optimiser: str = option(one_of(["sgd", "muon", "muon-adam"]), "sgd")
     muon_lr: float = option(values.positive, 0.05)
 
     def check(self) -> None:
-        if self.optimiser != "muon":
+        if self.optimiser == "sgd":
             self.forget("muon_lr")
 
     def schedule(self, period: int | None = None, *, nesterov: bool = False) -> Schedule:
         """The schedule for `fit`. It restarts after every `period` updates."""
-        muon = self.optimiser == "muon"
+        muon, adam = self.optimiser != "sgd", self.optimiser == "muon-adam"
         shape = (linear if muon else cosine)(period or self.updates)
-        return Schedule(self.updates, self.lr, self.weight_decay, shape, nesterov or muon, self.muon_lr * muon)
+        return Schedule(self.updates, self.lr, self.weight_decay, shape, nesterov or muon, self.muon_lr * muon, adam)
 
 
 def one_cycle(epochs: int, per_epoch: int) -> Callable[[int], tuple[float, float]]:
@@ -144,23 +150,32 @@ def _graphed(backward: Callable[[Batch], Tensor]) -> Callable[[Batch], Tensor]:
     return replay
 
 
+def _memory(parameters: Sequence[Tensor], schedule: Schedule) -> dict[str, list[Tensor]]:
+    """What the optimiser remembers of each parameter."""
+    memory = {"momentum": [torch.zeros_like(p) for p in parameters]}
+    if schedule.adam:
+        memory |= {"square": [torch.zeros_like(p) for p in parameters], "steps": [torch.zeros(()) for _ in parameters]}
+    return memory
+
+
 @torch.no_grad()
 def _descend(
-    parameters: Sequence[Tensor], momenta: list[Tensor], schedule: Schedule, lr: float, momentum: float
+    parameters: Sequence[Tensor], memory: dict[str, list[Tensor]], schedule: Schedule, lr: float, momentum: float
 ) -> None:
-    """One step of SGD. PyTorch's optimiser class would first import the compiler, which takes seconds."""
-    sgd(
-        [p for p in parameters if p.grad is not None],
-        [p.grad for p in parameters if p.grad is not None],
-        [buffer for p, buffer in zip(parameters, momenta, strict=True) if p.grad is not None],
-        fused=all(p.is_contiguous() for p in parameters),
-        lr=lr,
-        momentum=momentum,
-        weight_decay=schedule.weight_decay,
-        nesterov=schedule.nesterov,
-        dampening=0,
-        maximize=False,
+    """One step of SGD or AdamW. PyTorch's optimiser classes would first import the compiler, which takes seconds."""
+    used = [p for p in parameters if p.grad is not None]
+    grads = [p.grad for p in used if p.grad is not None]
+    momenta, *more = (
+        [t for p, t in zip(parameters, kept, strict=True) if p.grad is not None] for kept in memory.values()
     )
+    shared: dict[str, Any] = {"lr": lr, "weight_decay": schedule.weight_decay, "maximize": False}
+    if schedule.adam:
+        eps = max([1e-8, *(torch.finfo(p.dtype).tiny ** 0.5 for p in used)])  # small squares round to zero in fp16
+        shared |= {"beta1": momentum, "beta2": 0.99, "eps": eps, "amsgrad": False, "decoupled_weight_decay": True}
+        adam(used, grads, momenta, more[0], [], more[1], **shared)
+    else:
+        shared |= {"momentum": momentum, "nesterov": schedule.nesterov, "dampening": 0}
+        sgd(used, grads, [*momenta], fused=all(p.is_contiguous() for p in parameters), **shared)
 
 
 def fit(
@@ -186,11 +201,11 @@ def fit(
     muon = Muon(model if schedule.muon_lr else nn.Identity())
     parameters = [p for p in model.parameters() if p.requires_grad and not any(p is w for w in muon.filters)]
     device = hardware.device_of(model, seeds.CPU)
-    momenta = [torch.zeros_like(p) for p in parameters]
+    memory = _memory(parameters, schedule)
     total = torch.zeros((), dtype=torch.float64, device=device)
     current = model.state_dict()
     saved = {"loss": total, **(state or {})} | {f"model.{name}": tensor for name, tensor in current.items()}
-    saved |= {f"momentum.{i}": momentum for i, momentum in enumerate(momenta)}
+    saved |= {f"{name}.{i}": tensor for name, kept in memory.items() for i, tensor in enumerate(kept)}
     saved |= {f"muon.{i}": momentum for i, momentum in enumerate(muon.momenta)}
     averaged = {k: v for k, v in average[0].state_dict().items() if v.is_floating_point()} if average else {}
     saved |= {f"average.{name}": tensor for name, tensor in averaged.items()}
@@ -205,7 +220,7 @@ def fit(
             factor, momentum = schedule.shape(step)
             with seeds.seeded(seed, step, device=device):
                 total += backward(draw(step))
-            _descend(parameters, momenta, schedule, schedule.lr * factor, momentum)
+            _descend(parameters, memory, schedule, schedule.lr * factor, momentum)
             muon.step(schedule.muon_lr * factor)
             if average:
                 weight = 1 - min(average[1], (1 + step) / (10 + step))

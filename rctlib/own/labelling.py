@@ -18,6 +18,7 @@ from rctlib.own.gather import Gathered
 from rctlib.runs.spec import Annotator
 from rctlib.support import hardware, values
 from rctlib.support.images import pixels
+from rctlib.trainers.recipe import optimiser_for
 
 LARGE = 512  # no backbone needs a longer short side, so larger photographs are first reduced towards it
 
@@ -105,7 +106,7 @@ def _trained(images: Gathered, spec: Annotator, model: nn.Module | None, flip: b
         augment=variety.choose(images.x, flip),
         measure_every=spec.updates,
         seed=seed,
-        **spec.settings(annotators.Training),
+        **spec.settings(annotators.Training) | ({} if model is None else optimiser_for(model)),
     ).probabilities
 
 

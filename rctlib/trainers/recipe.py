@@ -56,6 +56,15 @@ def settings_for(updates: int) -> dict[str, Any]:
     return {"method": Speedrun(), "updates": updates, "optimiser": "muon", "lr": 0.2, "batch_size": 128}
 
 
+def optimiser_for(model: nn.Module) -> dict[str, Any]:
+    """What a network needs in place of the tuned optimiser: nothing if it is one of `models`.
+
+    SGD at our rates relies on BatchNorm and a pooled head, and makes many other networks collapse.
+    """
+    ours = isinstance(next(model.children(), None), models.Centre)
+    return {} if ours else {"optimiser": "muon-adam", "lr": 0.002}
+
+
 def speedrun(
     x: Array,
     y: Array,
@@ -69,6 +78,8 @@ def speedrun(
     """Train a robust model by the speedrun's recipe. `updates` alone sets the effort.
 
     It also picks the size of the network, unless `model` gives one to train in place. `settings` go to `adversarial`.
+    A network that is not one of `models` gets AdamW in place of SGD, unless `lr` or `optimiser` is given, and ε grows
+    over the first half of its training.
     """
     updates, labels = values.count("updates", updates), torch.as_tensor(y)
     if model is None:
@@ -76,4 +87,6 @@ def speedrun(
         with seeds.seeded(seed, "network"):
             model = models.build(network, labels.shape[1] if labels.ndim == 2 else int(labels.max()) + 1, width)
     recipe: dict[str, Any] = settings_for(updates) | {"augment": ShiftFlip(shift_for(updates))}
+    if other := optimiser_for(model):
+        recipe |= {"eps_warmup": 0.5} | ({} if settings.keys() & other else other)
     return adversarial(model, x, y, eps=eps, seed=seed, **recipe | settings)

@@ -3,8 +3,9 @@ import copy
 import pytest
 import torch
 from torch import nn
+from torch.nn import functional as F
 
-from rctlib import evaluate, models, trainers
+from rctlib import evaluate, loop, models, own, trainers
 from rctlib.runs import artefacts, worker
 from rctlib.runs.compute import parts
 from rctlib.runs.profiles import SMOKE
@@ -44,11 +45,46 @@ def test_a_module_without_convolutions_trains_too(smoke):
     assert evaluate.accuracy(model, *smoke[2:]) > 0.8
 
 
-def test_it_resumes_bit_for_bit(narrow, smoke, tmp_path):
+def ordinary(kind):
+    """Networks as people write them, with a flattened head."""
+    with seeds.seeded(0):
+        norm = nn.BatchNorm2d(16) if kind == "batch norm" else nn.Identity()
+        body = [nn.Conv2d(3, 16, 3, 2, 1), norm, nn.ReLU(), nn.Conv2d(16, 48, 3, 2, 1), nn.ReLU()]
+        head = [nn.Flatten(), nn.Linear(432, 64), nn.ReLU(), nn.Linear(64, 4)]
+        model = nn.Sequential(*(head if kind in ("dense", "fp16") else body + head))
+    return model.half() if kind == "fp16" else model
+
+
+@pytest.mark.parametrize("kind", ["dense", "fp16", "convolutions", "batch norm"])
+def test_an_ordinary_network_does_not_collapse(kind, smoke):
+    model = trainers.speedrun(*smoke[:2], eps=0.06, updates=150, batch_size=32, model=ordinary(kind)).model
+    assert evaluate.robust_accuracy(model, *smoke[2:], eps=0.06, attack="pgd-10") > 0.7
+
+
+def test_an_ordinary_network_labels_a_pool(smoke):
+    x, y = smoke[:2]
+    found = own.label((x[:80], y[:80]), x[80:], model=ordinary("dense"), annotator="fixmatch", label_updates=100)
+    assert (found.labels == y[80:]).float().mean() > 0.9
+
+
+def test_adam_is_pytorch_s(smoke):
+    ours, theirs, x, y = ordinary("dense"), ordinary("dense"), smoke.x_train[:16] / 255, smoke.y_train[:16]
+    schedule = loop.Optimisation(updates=5, lr=0.01, weight_decay=0.1, optimiser="muon-adam").schedule()
+    loop.fit(ours, lambda _: (), lambda: F.cross_entropy(ours(x), y), schedule, title="", seed=0, measure_every=5)
+    optimiser = torch.optim.AdamW(theirs.parameters(), betas=(0.9, 0.99), weight_decay=0.1)
+    for step in range(5):
+        optimiser.param_groups[0]["lr"] = 0.01 * schedule.shape(step)[0]
+        optimiser.zero_grad()
+        F.cross_entropy(theirs(x), y).backward()
+        optimiser.step()
+    torch.testing.assert_close(ours.state_dict(), theirs.state_dict())
+
+
+@pytest.mark.parametrize("ours", [True, False])
+def test_it_resumes_bit_for_bit(ours, narrow, smoke, tmp_path):
     def train():
-        return trainers.speedrun(
-            *smoke[:2], eps=0.03, updates=8, batch_size=16, model=copy.deepcopy(narrow), device="cpu"
-        )
+        model = copy.deepcopy(narrow) if ours else ordinary("batch norm")
+        return trainers.speedrun(*smoke[:2], eps=0.03, updates=8, batch_size=16, model=model, device="cpu")
 
     stops = iter([False] * 3 + [True])
     with pytest.raises(checkpoints.Paused), checkpoints.Job(tmp_path, lambda _: next(stops)):
