@@ -155,6 +155,15 @@ study.finding(
     "**With labels 60% right, a larger pool hurts Madry training under the paper's PGD-10.** The smallest pool leads "
     f"the largest by {hurts.get('measured')}. Under the strong attack, which has one seed, it leads by {strong:.1f}.",
 )
+true = select(runs, method="madry", test=["pgd-10", "strong"], right=1, scale="laptop", size=["smallest", "largest"])
+gaps = {gap.test: gap for gap in study.gaps(true, "size", against="smallest", by=["test"]).itertuples()}
+said = {test: f"{gap.estimate:.1f} points ({gap.low:+.1f} to {gap.high:+.1f})" for test, gap in gaps.items()}
+study.finding(
+    all(gap.low < 0 < gap.estimate and gap.seeds == 3 for gap in gaps.values()),
+    "**With true labels, three seeds do not settle whether a larger pool helps Madry training.** The largest leads the "
+    f"smallest by {said.get('pgd-10', 'nan')} under PGD-10, and by {said.get('strong', 'nan')} under the "
+    "strong attack.",
+)
 weak, strong = (
     100 * (mean(heat, method="trades", test=test) - mean(heat, method="madry", test=test))
     for test in ("pgd-5", "strong")

@@ -31,6 +31,14 @@ def test_every_shipped_annotator_has_its_outcomes():
     assert runs and all(len(outcomes.load(store, run)["accuracy"]) == run.pool for run in runs)
 
 
+def test_no_shipped_record_or_outcome_is_left_from_another_training():
+    store = Store()
+    runs = {run.id: run for run, _ in store.finished()}
+    assert runs and {path.stem for path in store.shipped.glob("*.json")} <= runs.keys()
+    kept = [path.name.removesuffix(outcomes.SUFFIX) for path in store.shipped.glob(f"*{outcomes.SUFFIX}")]
+    assert kept and not [id for id in kept if outcomes.load(store, runs[id]) is None]
+
+
 def test_a_network_is_fooled_only_where_its_peer_s_attack_changes_its_prediction(store, monkeypatch):
     shares = []
     for radius in (0, 0.4):
