@@ -79,6 +79,8 @@ runs = study.runs(grid, "train_cra_1", "train_cra_36/255", "test_cra_1", "test_c
 runs["left"] = ((1 - runs.train_cra_1) * runs["size"]).round()  # training images not certified at radius 1
 shown = complete(runs, by=["dataset", "epochs", "method"])
 shown = shown.assign(panel=shown.data + shown["size"].map(", {:,} images".format))
+counts = shown.groupby("panel").epochs.transform("nunique")
+swept = shown[counts >= min(2, counts.max())]  # one budget draws no line
 shown[["scale", "method", "epochs", "seed", "size", "left"]].tail()
 
 # %% [markdown]
@@ -110,11 +112,11 @@ for _, rows in runs.groupby(["dataset", "scale"]):  # columns that the claims re
 # highest.
 
 # %%
-style = plots.lines(shown) | dict(height=3.2, col_wrap=min(2, shown.panel.nunique()))
-figure = sns.relplot(plots.drawable(shown), x="epochs", y="left", col="panel", **style)
+style = plots.lines(swept) | dict(height=3.2, col_wrap=min(2, swept.panel.nunique()))
+figure = sns.relplot(plots.drawable(swept), x="epochs", y="left", col="panel", **style)
 plots.ticks(figure.set(xscale="log", yscale="symlog", ylabel="images not certified at radius 1"), "epochs")
 for panel, ax in figure.axes_dict.items():
-    rows = select(shown, panel=panel)
+    rows = select(swept, panel=panel)
     queue, uniform = (fitted(rows, method, exactly=True) for method in ("priority", "uniform"))
     line = rows["size"].max() / 1000
     ax.set_ylim(-0.3, 2000 * line)
@@ -122,7 +124,7 @@ for panel, ax in figure.axes_dict.items():
     if uniform > queue:
         ax.annotate("", (queue, line), (uniform, line), arrowprops=dict(arrowstyle="<->", color=plots.BLACK))
         ax.text((queue * uniform) ** 0.5, 1.25 * line, f"{uniform / queue:g} times", ha="center")
-study.show(figure, shown, "Training images not certified at radius 1 against epochs, with and without the queue.")
+study.show(figure, swept, "Training images not certified at radius 1 against epochs, with and without the queue.")
 
 # %% [markdown]
 # The post's own plot is CRA at two radii. Here it is on the training and the test images, at the smallest
@@ -130,8 +132,8 @@ study.show(figure, shown, "Training images not certified at radius 1 against epo
 
 # %%
 names = {f"{split}_cra_{r}": f"{split} images, radius {r}" for split in ("train", "test") for r in ("36/255", "1")}
-size = shown.groupby("dataset")["size"].transform
-ends = shown[(shown["size"] == size("min")) | (shown["size"] == size("max"))]
+size = swept.groupby("dataset")["size"].transform
+ends = swept[(swept["size"] == size("min")) | (swept["size"] == size("max"))]
 cra = ends.melt(["panel", "method", "epochs", "seed"], list(names), "measure", "CRA")
 cra["panel"] += "\n" + cra.measure.map(names)
 cra = cra.sort_values("measure", key=lambda measures: measures.map(list(names).index), kind="stable")
@@ -139,6 +141,36 @@ figure = sns.relplot(plots.drawable(cra), x="epochs", y="CRA", col="panel", col_
 plots.percent(figure.set(xscale="log"), "CRA")
 plots.ticks(figure, "epochs")
 study.show(figure, ends, "Certified accuracy against epochs on training and test images, at two radii.", cra)
+
+# %% [markdown]
+# ## What does a short budget buy?
+#
+# Here is every radius, after the shortest budget at the largest size that has been run.
+
+# %%
+largest = shown[shown["size"] == shown.groupby("dataset")["size"].transform("max")]
+brief = largest[largest.epochs == largest.epochs.min()]
+brief.attrs = {}  # the caption does not count other budgets' missing runs
+splits = {"train_cra": "training images", "test_cra": "test images"}
+radii = study.curves(brief, "radius", *splits)
+radii = radii.melt(["panel", "method", "epochs", "seed", "radius"], list(splits), "split", "CRA")
+radii["panel"] += radii.epochs.map(", {:,} epochs\n".format) + radii.split.map(splits)
+style = plots.lines(radii) | dict(markers=False, col_wrap=2, height=2.8)
+figure = sns.relplot(plots.drawable(radii), x="radius", y="CRA", col="panel", **style)
+plots.percent(figure, "CRA")
+study.show(figure, brief, "Certified accuracy against the radius after a short budget, for each sampler.", radii)
+
+# %% tags=["hide-input"]
+full = select(runs, dataset="cifar", profile="gpu", epochs=32, seed=0)
+queue, uniform = (select(full, method=method)[list(names)].mean() for method in ("priority", "uniform"))
+study.finding(
+    [*(queue > uniform)] == [True, False, False, False],
+    f"**At the post's own size, one run of each sampler looks as the post describes.** The queue certifies "
+    f"{queue['train_cra_36/255']:.1%} of the training images at 36/255 and {queue.train_cra_1:.1%} at radius 1, "
+    f"and uniform sampling {uniform['train_cra_36/255']:.1%} and {uniform.train_cra_1:.1%}. On the test images the "
+    f"queue is behind at both radii: {queue['test_cra_36/255']:.1%} against {uniform['test_cra_36/255']:.1%}, and "
+    f"{queue.test_cra_1:.1%} against {uniform.test_cra_1:.1%}.",
+)
 
 # %% [markdown]
 # ## Does the queue chase wrong labels?
@@ -179,7 +211,7 @@ text = "When the queue first certifies 99.9% of the training set at radius 1, un
 verdicts = study.judge(higher("H8", "Post", text, runs, fit=True, **queue_leads, **wide))
 
 # %% tags=["claims", "hide-input"]
-for _, rows in select(shown, dataset="cifar", status="ok").groupby("scale", sort=False):
+for _, rows in select(swept, dataset="cifar", status="ok").groupby("scale", sort=False):
     size, words = rows["size"].max(), []
     for method in (QUEUE, UNIFORM):
         own = select(rows, method=method)
@@ -202,6 +234,7 @@ plain = runs.seconds.where(runs.method == UNIFORM).groupby([runs.scale, runs.epo
 runs["time"] = runs.seconds / plain
 timed = dict(needs=[fairness.own_clock])
 early, late = select(runs, epochs=32), select(runs, epochs=256)
+at_1, at_36 = wide | dict(figure=3), small | dict(figure=3)
 
 
 def stated(id, text, rows, method, **options):
@@ -218,10 +251,10 @@ claims = [
     stated("post-16", "Uniform sampling needs 16 times the epochs", runs, UNIFORM, paper=16, **ratio("factor", 16)),
     stated("post-later", "The queue fits radius 1 later than 36/255", runs, QUEUE, **ratio("lag", 2)),
     higher("post-first", "Post", "The queue fits 36/255 first", runs, small_fit=True, **queue_leads, **small),
-    higher("post-32-queue", "Post", "After 32 epochs the queue leads at 36/255", early, **queue_leads, **small),
-    higher("post-32-uniform", "Post", "After 32 epochs uniform leads at radius 1", early, **uniform_leads, **wide),
-    stated("post-32-some", "After 32 epochs uniform has 1% at radius 1", early, UNIFORM, bounds=(0.01, 1), **wide),
-    stated("post-32-fifth", "After 32 epochs uniform has 80% at 36/255", early, UNIFORM, bounds=(0.78, 0.82), **small),
+    higher("post-32-queue", "Post", "After 32 epochs the queue leads at 36/255", early, **queue_leads, **at_36),
+    higher("post-32-uniform", "Post", "After 32 epochs uniform leads at radius 1", early, **uniform_leads, **at_1),
+    stated("post-32-some", "After 32 epochs uniform has 1% at radius 1", early, UNIFORM, bounds=(0.01, 1), **at_1),
+    stated("post-32-fifth", "After 32 epochs uniform has 80% at 36/255", early, UNIFORM, bounds=(0.78, 0.82), **at_36),
     stated("post-cost", "The queue costs almost nothing", late, QUEUE, **ratio("time", 0, 1.1), **timed),
 ]
 for key, r in {"small": "36/255", "wide": "1"}.items():
@@ -230,7 +263,7 @@ for key, r in {"small": "36/255", "wide": "1"}.items():
         higher(f"post-test-{key}", "Post", text, late, metric=f"test_cra_{r}", by_size=True, figure=2, **uniform_leads)
     )
 text = "The queue draws wrong labels more often than they occur"
-claims.append(higher("wrong-draws", "Ours", text, noisy, epochs=128, metric="wrong_draws", figure=3, **queue_leads))
+claims.append(higher("wrong-draws", "Ours", text, noisy, epochs=128, metric="wrong_draws", figure=4, **queue_leads))
 verdicts = study.judge(*claims)
 
 # %% [markdown]
