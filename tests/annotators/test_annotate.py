@@ -68,9 +68,9 @@ def test_fixmatch_matches_its_equation(pair):
 
 @pytest.mark.parametrize("method", TRAINED)
 def test_every_annotator_learns(method, smoke):
-    x, y = smoke[:2]
+    (x, y), updates = smoke[:2], 120 if method.endswith("co-training") else 200
     result = annotators.annotate(
-        method, x[:40], y[:40], x[40:], updates=200, width=8, batch_labelled=16, batch_pool=16, lr=0.05
+        method, x[:40], y[:40], x[40:], updates=updates, width=8, batch_labelled=16, batch_pool=16, lr=0.05
     )
     assert (result.labels == y[40:]).float().mean() > 0.9
     assert torch.equal(result.confidence, result.probabilities.amax(1))

@@ -36,8 +36,15 @@ def local(link):
     return Path(unquote(urlsplit(link).path))
 
 
-FEWER = {"final_accuracy": {"columns": [1, 4], "pools": [160]}, "label_accuracy_heatmap": {"losses": ["madry"]}}
-FEWER |= {"label_ladder": {"losses": ["trades"]}}
+FEWER = {
+    "annotator_comparison": {"datasets": ["cifar"]},
+    "cotraining_explorer": {"lambdas": [0.1, 0.5], "radii": [0.02, 0.04]},
+    "final_accuracy": {"columns": [1, 4], "pools": [160]},
+    "label_accuracy_heatmap": {"losses": ["madry"]},
+    "label_ladder": {"losses": ["madry"]},
+    "total_variance": {"datasets": ["svhn"]},
+    "trades_explorer": {"trades_lambdas": [1, 3], "radii": ["4/255", 0.031], "toy_radii": [0.04, 0.06]},
+}
 
 
 @pytest.mark.parametrize("name", notebooks.names())

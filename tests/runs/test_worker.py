@@ -15,7 +15,7 @@ from rctlib.support import weights
 
 EVERY_OPTION = {"trades_lambda": 6, "soft": True, "labelled_share": 0.25, "average": 0.99, "keep_best": True}
 LABELS = P.annotator("cifar", "pre-determined")
-MODEL = P.robust("cifar", "madry", "resnet10", LABELS)
+MODEL = P.robust("cifar", "madry", "resnet10", LABELS, updates=4)
 TEST = P.evaluation(MODEL, "pgd-5")
 
 
@@ -34,6 +34,14 @@ def drain(store, *specs, **options):
     done = []
     failed = worker.drain(lambda: list(specs), Store(store.root, store.shipped), report=done.append, **options)
     return [line.split()[0] for line in done], failed
+
+
+@pytest.fixture(scope="module")
+def plain(tmp_path_factory):
+    """A store in which `TEST` and its parents ran undisturbed."""
+    folder = tmp_path_factory.mktemp("plain")
+    drain(store := Store(folder / "runs", folder / "shipped"), TEST)
+    return store
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="bit for bit on a CPU only")
@@ -88,8 +96,7 @@ def test_a_collapsed_run_is_recorded_as_such_and_not_plotted(store):
     assert "2 runs collapsed" in study.caption(table)
 
 
-def test_a_full_disk_loses_nothing(store, tmp_path, monkeypatch):
-    drain(plain := Store(tmp_path / "plain", store.shipped), MODEL)
+def test_a_full_disk_loses_nothing(store, plain, monkeypatch):
     drain(store, LABELS)
     drain(store, MODEL, stop=lambda ahead: ahead > 0)
 
@@ -100,7 +107,7 @@ def test_a_full_disk_loses_nothing(store, tmp_path, monkeypatch):
         patch.setattr(os, "fsync", full)
         assert "No space left" in drain(store, MODEL)[1][MODEL.id]
     assert weights.load(store.root / "checkpoints" / MODEL.id / "1.safetensors")[1]["done"] == 1
-    drain(store, MODEL)
+    drain(store, TEST)
     assert outcome(store) == outcome(plain) and not list(store.root.rglob("*.partial"))
 
 
@@ -111,8 +118,7 @@ def flip_a_bit(content):
 
 @pytest.mark.parametrize("harm", [flip_a_bit, lambda content: content[: len(content) // 2], lambda content: b""])
 @pytest.mark.parametrize("pattern", ["results/robust*.json", "results/*[!s].npz", "weights/*", "checkpoints/*/*"])
-def test_a_damaged_file_is_named_set_aside_and_redone(harm, pattern, store, tmp_path, capsys):
-    drain(plain := Store(tmp_path / "plain", store.shipped), TEST)
+def test_a_damaged_file_is_named_set_aside_and_redone(harm, pattern, store, plain, capsys):
     drain(store, LABELS)
     if "npz" not in pattern:
         drain(store, MODEL, stop=lambda ahead: ahead > 0 and "checkpoints" in pattern)
