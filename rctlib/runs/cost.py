@@ -40,14 +40,15 @@ def operations(spec: Spec) -> float:
     return spec.epochs * spec.images * spec.depth * spec.width**2 * (6 + 4 * spec.width / spec.batch_size)
 
 
-def _work(spec: Spec) -> tuple[str, bool, int]:
-    """What sets a run's speed: its network, whether it is the strong attack, and the width.
+def _work(spec: Spec) -> tuple[str, str, int]:
+    """What sets a run's speed: its network, its kind of attack if it is one, and the width.
 
-    The strong attack skips most of its steps on some networks. Wider ones do more operations a second.
+    An attack skips a share of its steps that depends on both. Wider networks do more operations a second.
     """
     run = spec.model if isinstance(spec, Evaluation) else spec
     assert isinstance(run, SplitRun | Mining)
-    return getattr(run, "network", run.kind), isinstance(spec, Evaluation) and spec.attack == "strong", run.width
+    attack = spec.attack.split("-")[0] if isinstance(spec, Evaluation) else ""
+    return getattr(run, "network", run.kind), attack, run.width
 
 
 def _slowness(machine: Mapping[str, Any]) -> float:
@@ -64,7 +65,7 @@ class Clock:
         here = hardware.describe()
         self.device = device = device or str(here["device"])
         self.slowness = _slowness(here) if device == here["device"] else 1
-        rates, own = dict[tuple[str, bool, int], list[float]](), list[tuple[Spec, float, bool]]()
+        rates, own = dict[tuple[str, str, int], list[float]](), list[tuple[Spec, float, bool]]()
         for spec, record in store.finished():
             machine = record["hardware"]
             if machine["device"] != device or record["seconds"] < 5 or spec.uses:
@@ -82,8 +83,9 @@ class Clock:
         self.ratios = [seconds / self._shipped(spec) for spec, seconds, _ in own]
 
     def _shipped(self, spec: Spec) -> float:
-        name, strong, width = _work(spec)
-        timed = [(s != strong, abs(w - width), rate) for (n, s, w), rate in self.rates.items() if n == name]
+        name, attack, width = _work(spec)
+        # For an attack that was never timed, training stands in: its empty name sorts first.
+        timed = [(a != attack, a, abs(w - width), rate) for (n, a, w), rate in self.rates.items() if n == name]
         return operations(spec) / (min(timed)[-1] if timed else ASSUMED[self.device])
 
     def seconds(self, spec: Spec) -> float:

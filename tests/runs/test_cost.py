@@ -1,4 +1,5 @@
 import io
+import statistics
 from dataclasses import replace
 
 import pytest
@@ -74,9 +75,7 @@ def test_each_kind_of_shipped_run_is_estimated_within_a_factor_of_two(tmp_path, 
             kind = spec.name, getattr(getattr(spec, "model", spec), "network", None)
             ratios.setdefault(kind, []).append(clock.seconds(spec) / record["seconds"])
     assert {("speedrun", "swift"), ("strong", "swift"), ("trades", "resnet10")} <= ratios.keys()
-    # The clock aims at a run that has its core to itself, and takes the upper quartile of speeds. So does this.
-    quick = {kind: sorted(each)[3 * len(each) // 4] for kind, each in ratios.items()}
-    assert {kind: ratio for kind, ratio in quick.items() if not 0.5 < ratio < 2} == {}
+    assert {kind: each for kind, each in ratios.items() if not 0.5 < statistics.median(each) < 2} == {}
 
 
 def test_a_driver_is_no_gpu(store, tmp_path, monkeypatch):
