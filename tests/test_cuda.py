@@ -60,3 +60,16 @@ def test_attacks_match_the_cpu(robust_model, eps, smoke):
     assert attacks.pgd(on_gpu, *smoke[2:], eps=eps, restarts=2).device == smoke.x_test.device
     gpu, cpu = (evaluate.robust_accuracy(model, *smoke[:2], eps=eps) for model in (on_gpu, robust_model))
     assert gpu == pytest.approx(cpu, abs=0.05)
+
+
+def test_the_speedrun_matches_the_cpu(eps, smoke):
+    scores = []
+    for device in ("cuda", "cpu"):
+        model = trainers.speedrun(*smoke[:2], eps=eps, updates=100, device=device).model
+        scores.append(evaluate.robust_accuracy(model, *smoke[2:], eps=eps))
+    assert min(scores) > 0.7 and abs(scores[0] - scores[1]) < 0.15
+
+
+def test_adamw_learns(eps, smoke):
+    model = trainers.speedrun(*smoke[:2], eps=eps, updates=100, optimiser="muon-adam", lr=0.01, device="cuda").model
+    assert evaluate.robust_accuracy(model, *smoke[2:], eps=eps) > 0.7
