@@ -83,15 +83,17 @@ class Optimisation(Settings):
 
 
 def one_cycle(epochs: int, per_epoch: int) -> Callable[[int], tuple[float, float]]:
-    """PyTorch's one-cycle schedule with its defaults, stepped once an epoch."""
-    optimiser = torch.optim.SGD([torch.zeros(1)], lr=1, momentum=0.9)
-    scheduler = torch.optim.lr_scheduler.OneCycleLR(optimiser, max_lr=1, total_steps=max(epochs, 2))
-    table = []
-    for _ in range(epochs):
-        table.append((optimiser.param_groups[0]["lr"], optimiser.param_groups[0]["momentum"]))
-        optimiser.step()
-        scheduler.step()
-    return lambda step: table[step // per_epoch]
+    """PyTorch's one-cycle schedule with its defaults, stepped once an epoch. Its class would import the compiler."""
+    last, peak = max(epochs, 2) - 1, 0.3 * max(epochs, 2) - 1
+    first, top, final = (1 / 25, 0.95), (1, 0.85), (1 / 25 / 1e4, 0.95)  # a rate and a momentum each
+
+    def at(step: int) -> tuple[float, float]:
+        epoch = step // per_epoch
+        start, end, done = (first, top, epoch / peak) if epoch <= peak else (top, final, (epoch - peak) / (last - peak))
+        rate, momentum = (b + (a - b) / 2 * (math.cos(math.pi * done) + 1) for a, b in zip(start, end, strict=True))
+        return rate, momentum
+
+    return at
 
 
 def length(epochs: float | None, updates: int | None, per_epoch: int, default: int) -> int:

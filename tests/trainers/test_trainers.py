@@ -61,6 +61,17 @@ def test_lipschitz_training_is_nesterov_sgd_under_one_cycle(smoke):
     torch.testing.assert_close(model.state_dict(), twin.state_dict(), atol=1e-6, rtol=0)
 
 
+@pytest.mark.parametrize("epochs", [1, 2, 3, 4, 10, 32, 257])
+def test_one_cycle_is_pytorchs_to_the_last_bit(epochs):
+    optimiser = torch.optim.SGD([torch.zeros(1)], lr=1, momentum=0.9)
+    scheduler, ours = torch.optim.lr_scheduler.OneCycleLR(optimiser, 1, max(epochs, 2)), loop.one_cycle(epochs, 3)
+    for epoch in range(epochs):
+        (group,) = optimiser.param_groups
+        assert ours(3 * epoch) == ours(3 * epoch + 2) == (group["lr"], group["momentum"])
+        optimiser.step()
+        scheduler.step()
+
+
 def test_the_queue_spends_its_draws_on_wrong_labels(smoke):
     y = smoke.y_train.clone()
     y[:20] = (y[:20] + 1) % 4
