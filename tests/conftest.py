@@ -26,6 +26,13 @@ def store(tmp_path, monkeypatch):
     return Store()
 
 
+@pytest.fixture
+def unshipped(store, tmp_path, monkeypatch):
+    """No shipped records lie beneath the store. Each process would take seconds to read them."""
+    store.shipped = tmp_path / "none"
+    monkeypatch.setenv("RCT_SHIPPED", str(store.shipped))
+
+
 @pytest.fixture(scope="session")
 def smoke():
     x, y, x_test, y_test = data.load("smoke")

@@ -47,7 +47,7 @@ def test_bad_input_stops_before_any_training(words, cause, rct, store, tmp_path)
     assert not own_records(store) and not list(tmp_path.glob("*.ipynb"))
 
 
-def test_the_long_form_runs_through_papermill(store, tmp_path):
+def test_the_long_form_runs_through_papermill(store, unshipped, tmp_path):
     bin, source = Path(sys.executable).parent, files.PROJECT / "notebooks" / "hard_mining.py"
     notebook = subprocess.run(
         [bin / "jupytext", "--to", "ipynb", "-o", "-", source], capture_output=True, check=True

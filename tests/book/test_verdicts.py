@@ -16,10 +16,7 @@ from rctlib.runs.profiles import GPU, LAPTOP, PAPER
 PLAIN, VANILLA, DEEP = "pre-determined", "vanilla-co-training", "deep-co-training"
 
 
-@pytest.fixture(autouse=True)
-def nothing_shipped(store, tmp_path, monkeypatch):
-    monkeypatch.setenv("RCT_SHIPPED", str(tmp_path / "none"))
-    store.shipped = tmp_path / "none"
+pytestmark = pytest.mark.usefixtures("unshipped")
 
 
 @pytest.fixture

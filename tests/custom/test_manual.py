@@ -42,7 +42,7 @@ def test_each_example_is_short_and_stands_alone(capsys):
     assert "95% interval" in capsys.readouterr().out
 
 
-def test_a_file_reaches_a_notebooks_kernel(mine, rct, store):
+def test_a_file_reaches_a_notebooks_kernel(mine, rct, store, unshipped):
     options = "-p profile smoke -p datasets cifar -p pools 80 -p methods pre-determined,consistency,teacher"
     rct("run", "annotator_comparison", "--with", mine, *options.split())
     shown = Path("annotator_comparison.ipynb").read_text("utf-8")

@@ -38,7 +38,7 @@ def undisturbed(tmp_path_factory):
 
 
 @pytest.fixture
-def start(store, monkeypatch):
+def start(store, unshipped, monkeypatch):
     """Start Python modules in process groups of their own, and end what is left of them afterwards."""
     monkeypatch.setenv("RCT_CHECKPOINT_SECONDS", "0")  # always saving, so that kills land inside writes
     for run in RUNS:
@@ -102,10 +102,10 @@ def test_signals_pause_and_two_workers_share_the_rest(store, start, undisturbed)
     assert len(finished) == len(set(finished)) > 0 and outcome(store) == undisturbed
 
 
-def test_a_budget_ends_the_sitting(store, rct):
+def test_a_budget_ends_the_sitting(store, unshipped, rct):
     store.plan(P.mining("uniform", 10**5), "smoke", 0)
-    assert "1 runs are left" in rct("work", "--budget", "9s").stdout
-    assert "with its unit" in rct("work", "--budget", "9", check=False).stderr
+    assert "1 runs are left" in rct("work", "--budget", "3s").stdout
+    assert "with its unit" in rct("work", "--budget", "3", check=False).stderr
 
 
 def test_a_cluster_that_loses_a_worker_gives_the_local_records(store, start, undisturbed, tmp_path):
