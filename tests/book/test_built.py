@@ -38,12 +38,10 @@ def local(link):
 
 FEWER = {
     "annotator_comparison": {"datasets": ["cifar"], "network": "swift"},
-    "cotraining_explorer": {"lambdas": [0.1, 0.5], "radii": [0.02, 0.04]},
     "final_accuracy": {"columns": [1, 4], "pools": [160], "network": "swift"},
     "label_accuracy_heatmap": {"losses": ["madry"], "network": "swift"},
     "label_ladder": {"losses": ["madry"], "network": "swift"},
     "total_variance": {"datasets": ["svhn"]},
-    "trades_explorer": {"trades_lambdas": [1, 3], "radii": ["4/255", 0.031], "toy_radii": [0.04, 0.06]},
 }
 
 
