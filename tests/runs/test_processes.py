@@ -15,7 +15,10 @@ from rctlib.runs.profiles import SMOKE as P
 from rctlib.runs.store import Store
 from rctlib.support import weights
 
-pytestmark = pytest.mark.skipif(torch.cuda.is_available(), reason="bit for bit on a CPU only")
+pytestmark = [
+    pytest.mark.skipif(torch.cuda.is_available(), reason="bit for bit on a CPU only"),
+    pytest.mark.xdist_group("processes"),  # they share the undisturbed runs
+]
 KILLS = int(os.environ.get("RCT_KILLS", 2))
 SCALE = max(1, KILLS // 5)
 LABELS = P.annotator("cifar", "deep-co-training", updates=20 * SCALE, dropout=0.1)

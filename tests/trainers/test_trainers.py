@@ -100,6 +100,7 @@ def plain(smoke):
     return robustness(smoke, method="madry", eps=0, steps=1)
 
 
+@pytest.mark.xdist_group("robustness")  # they share the plain models
 @pytest.mark.parametrize("options", [{"method": "madry"}, {"method": "trades", "trades_lambda": 6}, {"method": "fast"}])
 def test_adversarial_training_buys_robustness(options, smoke, plain):
     steps = None if options["method"] == "fast" else 3
