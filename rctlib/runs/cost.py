@@ -65,7 +65,7 @@ class Clock:
         here = hardware.describe()
         self.device = device = device or str(here["device"])
         self.slowness = _slowness(here) if device == here["device"] else 1
-        rates, own = dict[tuple[str, str, int], list[float]](), list[tuple[Spec, float, bool]]()
+        rates, own = dict[tuple[str, str, int], dict[bool, list[float]]](), list[tuple[Spec, float, bool]]()
         for spec, record in store.finished():
             machine = record["hardware"]
             if machine["device"] != device or record["seconds"] < 5 or spec.uses:
@@ -74,11 +74,12 @@ class Clock:
                 continue
             seconds = record["seconds"] * (machine["threads"] if device == "cpu" else 1) / _slowness(machine)
             if store.source(spec) != store.path(spec, ".json"):
-                rates.setdefault(_work(spec), []).append(operations(spec) / seconds)
+                alike = machine["precision"] == here["precision"]
+                rates.setdefault(_work(spec), {}).setdefault(alike, []).append(operations(spec) / seconds)
             elif operations(spec) >= TELLING[device]:
                 own.append((spec, seconds, all(machine[key] == here[key] for key in ("name", "precision"))))
-        # The upper quartile, because some runs shared their machine.
-        self.rates = {work: sorted(measured)[3 * len(measured) // 4] for work, measured in rates.items()}
+        # Runs in this machine's precision come first, because networks differ in what they gain from bf16.
+        self.rates = {work: statistics.median(found.get(True) or found[False]) for work, found in rates.items()}
         own = [run for run in own if run[2]] or own  # a merged store holds other machines' runs too
         self.ratios = [seconds / self._shipped(spec) for spec, seconds, _ in own]
 

@@ -86,10 +86,15 @@ def test_a_driver_is_no_gpu(store, tmp_path, monkeypatch):
     assert cost.device() == "cpu" and "CPU core" in Clock(store).total([GPU.robust("cifar", "madry", "cnn13")])
 
 
-def test_a_cpu_without_bf16_is_slower(store, machine):
-    slow = Clock(store).seconds(OTHER)
+def test_a_cpu_without_bf16_is_slower_by_what_was_measured_or_else_by_the_usual_factor(machine, tmp_path):
+    theirs = Store(tmp_path / "theirs")
+    store = Store(shipped=theirs.root / "results")
+    timed(theirs, OTHER, 100, precision="bf16")
+    assert Clock(store).seconds(OTHER) == pytest.approx(100 * cost.WITHOUT_BF16)
+    timed(theirs, replace(OTHER, seed=1), 900)
+    assert Clock(store).seconds(OTHER) == pytest.approx(900)
     machine["precision"] = "bf16"
-    assert slow == pytest.approx(cost.WITHOUT_BF16 * Clock(store).seconds(OTHER))
+    assert Clock(store).seconds(OTHER) == pytest.approx(100)
 
 
 def test_runs_merged_from_another_machine_yield_to_this_ones(store):
