@@ -36,7 +36,7 @@ def outcome(store):
 
 @pytest.fixture(scope="module")
 def undisturbed(tmp_path_factory):
-    worker.drain(lambda: RUNS, store := Store(tmp_path_factory.mktemp("plain")))
+    worker.drain(lambda: RUNS, store := Store(tmp_path_factory.mktemp("plain"), tmp_path_factory.mktemp("none")))
     return outcome(store)
 
 
