@@ -233,14 +233,6 @@ study.finding(
     f"deep co-training gains {climb[0]:.1f} points at equal epochs and {climb[1]:.1f} at equal updates (CIFAR-10, "
     "`laptop`, one seed). Our short runs are far less trained than the paper's, so its curve may still be real.",
 )
-rows = select(ways, dataset="svhn", scale="laptop", way="same updates", status="ok")
-rows = select(rows, seed=list(select(rows, size="smallest").seed))
-gain = 100 * (mean(rows, "test_accuracy", size="largest") - mean(rows, "test_accuracy", size="smallest"))
-study.finding(
-    gain > 1,
-    f"**On the SVHN sample, more data does help.** At equal updates the same climb is {gain:.1f} points "
-    f"(`laptop`, {rows.seed.nunique()} seeds).",
-)
 
 # %% [markdown]
 # ### The other claims
